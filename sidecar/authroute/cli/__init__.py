@@ -1,0 +1,1 @@
+"""The `authroute` command. One module a subcommand."""

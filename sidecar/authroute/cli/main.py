@@ -1,0 +1,53 @@
+"""Finds subcommands. Each is imported only when run, so that `serve` starts fast."""
+
+import importlib
+
+import click
+
+# The module of the same name defines `command`.
+_COMMANDS = {
+    "serve": "Run the sidecar.",
+    "demo": "Watch a sidecar route simulated traffic through an outage.",
+    "replay": "Teach a running sidecar from a log of past payments.",
+    "check-config": "Check a configuration file.",
+    "simulate": "Run strategies on a simulated world.",
+    "backtest": "Estimate what routing would earn on a payment export.",
+    "report": "Measure what routing earned, from journals.",
+    "export": "Write journals as Parquet or CSV.",
+    "state": "Back up, restore or verify a state directory.",
+}
+_EXTRAS = {
+    "redis": "fleet",
+    **dict.fromkeys(("fastexcel", "jinja2", "matplotlib", "scipy", "sklearn"), "lab"),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return importlib.import_module(f"authroute.cli.{cmd_name.replace('-', '_')}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
+                raise click.ClickException(
+                    f"this needs {error.name}, from the '{extra}' extra. "
+                    f"In the authroute checkout, run: pip install '.[{extra}]'"
+                ) from error
+            raise
+
+
+@click.group(cls=_LazyGroup)
+@click.version_option(package_name="authroute")
+def main() -> None:
+    """Send each card payment to the acquirer most likely to approve it."""

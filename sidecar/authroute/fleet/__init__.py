@@ -1,0 +1,1 @@
+"""Sharing what is learned between pods, through Redis or Valkey."""

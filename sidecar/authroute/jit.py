@@ -1,0 +1,102 @@
+"""Compiles kernels with numba, and keeps their cache safe to use.
+
+numba invalidates a cached kernel only when its own file changes. Here the cache folder is named
+after the file and everything that it imports from this package, so a changed callee counts too.
+"""
+
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+import xxhash
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^from (authroute[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+# numba names a record type in machine code by a per-process serial number, so kernels cached by
+# different processes could be linked to each other's layouts. Name it by its content instead.
+numba.types.Record.mangling_args = property(
+    lambda record: (f"Record{xxhash.xxh3_64_hexdigest(record.name.encode())}", ())
+)
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that allocates no arrays.
+
+    It runs without reference counting, which would otherwise cost more than the arithmetic.
+    """
+    return _compile(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A compiled function that may create arrays, for work off a payment's path."""
+    return _compile(function, _nrt=True, nogil=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    if root := _cache_root():
+        numba.config.CACHE_DIR = str(root / _fingerprint(Path(function.__code__.co_filename)))
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(Function, dispatcher)
+
+
+class _ForgivingCache(FunctionCache):
+    """A truncated cache or a full disk costs a compilation, not the process."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:
+            return None
+        # Two processes that save at once can leave the index pointing at the other's entry.
+        return compiled if compiled and compiled.signature.args == signature else None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        for _ in range(2):
+            try:
+                return super().save_overload(signature, compiled)
+            except OSError:
+                return None
+            except Exception:
+                self.flush()  # the index is unreadable: start it again
+        return None
+
+
+@functools.cache
+def _cache_root() -> Path | None:
+    root = Path(os.environ.get("AUTHROUTE_CACHE_DIR") or platformdirs.user_cache_dir("authroute"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return None
+    return root
+
+
+@functools.cache
+def _fingerprint(source: Path) -> str:
+    files, waiting = set(), [source]
+    while waiting:
+        if (file := waiting.pop()) not in files:
+            files.add(file)
+            waiting += _imported_files(file)
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in sorted(files)))
+
+
+@functools.cache
+def _imported_files(source: Path) -> list[Path]:
+    modules = []
+    for module, names in _IMPORT.findall(source.read_text()):
+        modules += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
+    files = (_SOURCE_ROOT / f"{module.replace('.', '/')}.py" for module in modules)
+    return [file for file in files if file.is_file()]

@@ -1,0 +1,1 @@
+"""Simulation and analysis. Nothing here is on a payment's path."""

@@ -1,0 +1,1 @@
+"""The gRPC boundary, metrics, and the wiring of a running sidecar."""

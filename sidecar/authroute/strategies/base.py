@@ -1,0 +1,83 @@
+"""What the Router asks of a strategy.
+
+All lasting state lives in tables, so checkpoints need no help from the strategy, and a new
+instance over the same tables (after a change of configuration) carries on where the last left off.
+The arrays passed in are always contiguous and writable, and may be empty: an empty call is how
+kernels are compiled before the first payment.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from authroute.strategies.records import Array
+from authroute.strategies.table import Fields, Table
+
+KEY_FIELDS = (
+    "company",
+    "merchant",
+    "issuer_country",
+    "issuer",
+    "bin",
+    "variant",
+    "interaction",
+    "currency",
+)
+DEFAULT_KEY = ("merchant", "issuer_country", "bin")
+
+# Gives the strategy's table of that name: restored, kept from before a reload, or new.
+OpenTable = Callable[[str, Fields], Table]
+
+
+class Settings(BaseModel):
+    """A part of the configuration file. A misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Estimate(NamedTuple):
+    rate: float
+    low: float  # a 95% interval
+    high: float
+    outcomes: float
+    level: str
+    incident: str = ""
+
+
+class Incident(NamedTuple):
+    acquirer: int  # digest
+    scope: str  # "all", or a PAYMENT field
+    where: int  # that field's digest
+    severity: str  # "brownout" or "outage"
+    confidence: float
+
+
+class Strategy(ABC):
+    Parameters: ClassVar[type[Settings]] = Settings
+    priced: ClassVar[bool] = False  # whether `rank` heeds fees and bonuses
+
+    @abstractmethod
+    def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None: ...
+
+    @abstractmethod
+    def rank(self, payments: Array, options: Array) -> None:
+        """Set chance, score and rate of `options[i, :payments[i].candidates]`. Changes no state.
+
+        There is at least one candidate, and their chances add up to 1. Now is `payments[i].time`.
+        """
+
+    @abstractmethod
+    def learn(self, payments: Array, outcomes: Array) -> None:
+        """Take in final outcomes, each once. The acquirer used may not be the one advised."""
+
+    @abstractmethod
+    def inspect(self, payment: Array, options: Array) -> list[Estimate]:
+        """An estimate for each candidate, given a batch of one that has been ranked."""
+
+    def sent(self, payments: Array) -> None:  # noqa: B027
+        """These payments are now in flight to their `advised` acquirer. Not replayed on restart."""
+
+    def incidents(self, now: float) -> list[Incident]:
+        return []

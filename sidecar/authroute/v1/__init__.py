@@ -1,0 +1,1 @@
+"""The generated API. `make protos` rebuilds it."""
