@@ -1,0 +1,118 @@
+"""Outcomes on their way to the sidecar. Each leaves once: acknowledged, or counted as dropped."""
+
+import itertools
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from authroute.v1 import router_pb2 as api
+from authroute_client.counters import Counters
+
+SEND_AGAIN_PAUSE_S = 0.2
+_COUNTER = {
+    api.DISPOSITION_ACCEPTED: "outcomes.accepted",
+    api.DISPOSITION_DUPLICATE: "outcomes.duplicate",
+}
+
+
+class Receipt:
+    """Follows one reported outcome. Most callers can ignore it."""
+
+    __slots__ = ("_outbox", "_outcome", "_response", "_unsent")
+
+    def __init__(self, outbox: "Outbox", outcome: api.ReportOutcomeRequest) -> None:
+        self._outbox = outbox
+        # As bytes, a queued outcome takes a third of the memory and cannot change.
+        self._outcome = outcome.SerializeToString()
+        self._unsent = outcome.result == api.RESULT_NOT_SENT
+        self._response: api.ReportOutcomeResponse | None = None
+
+    def wait(self, timeout_s: float) -> api.ReportOutcomeResponse | None:
+        """The sidecar's final answer, or None if it takes longer. A drop reads as a rejection."""
+        with self._outbox.settled:
+            return self._outbox.settled.wait_for(lambda: self._response, timeout_s)
+
+    def try_next_acquirer(self) -> bool:
+        """Whether another acquirer may be tried. Waits for the client's deadline at most.
+
+        Without the sidecar's advice, that is so only for an attempt that was never sent.
+        """
+        response = self.wait(self._outbox.patience_s)
+        if response is None or response.disposition not in _COUNTER:
+            return self._unsent
+        return response.try_next_acquirer
+
+
+class Outbox:
+    """Any thread adds. Only the link's thread takes, from the front, once it has an answer."""
+
+    def __init__(self, capacity: int, max_bytes: int, counters: Counters) -> None:
+        self.settled = threading.Condition()
+        self.patience_s = 0.0  # how long advice is worth waiting for
+        self._capacity = capacity
+        self._max_bytes = max_bytes
+        self._counters = counters
+        self._queue: deque[Receipt] = deque()
+        self._paused_until = 0.0
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def add(self, outcome: api.ReportOutcomeRequest) -> Receipt:
+        receipt = Receipt(self, outcome)
+        self._counters.add("outcomes.reported")
+        with self.settled:
+            if self._closed:
+                self._drop(receipt, "the client is closed")
+            elif len(receipt._outcome) > self._max_bytes:
+                self._drop(receipt, "it is far beyond the sidecar's limits")
+            elif len(self._queue) >= self._capacity:
+                self._drop(receipt, "the queue is full")
+            else:
+                self._queue.append(receipt)
+        return receipt
+
+    def is_due(self) -> bool:
+        return bool(self._queue) and time.monotonic() >= self._paused_until
+
+    def peek(self, limit: int) -> list[api.ReportOutcomeRequest]:
+        with self.settled:
+            oldest = list(itertools.islice(self._queue, limit if self.is_due() else 0))
+        return [api.ReportOutcomeRequest.FromString(receipt._outcome) for receipt in oldest]
+
+    def settle(self, responses: Sequence[api.ReportOutcomeResponse]) -> None:
+        """Takes the answers to what was last peeked at."""
+        with self.settled:
+            if self._closed:
+                return
+            again = []
+            for response in responses:
+                receipt = self._queue.popleft()
+                if response.send_again:
+                    again.append(receipt)
+                else:
+                    self._counters.add(_COUNTER.get(response.disposition, "outcomes.rejected"))
+                    receipt._response = response
+            if again:
+                self._queue.extendleft(reversed(again))
+                self._paused_until = time.monotonic() + SEND_AGAIN_PAUSE_S
+            self.settled.notify_all()
+
+    def flush(self, timeout_s: float) -> bool:
+        with self.settled:
+            return self.settled.wait_for(lambda: not self._queue, timeout_s)
+
+    def close(self) -> None:
+        with self.settled:
+            self._closed = True
+            while self._queue:
+                self._drop(self._queue.popleft(), "the client was closed first")
+            self.settled.notify_all()
+
+    def _drop(self, receipt: Receipt, why: str) -> None:
+        self._counters.add("outcomes.dropped")
+        receipt._response = api.ReportOutcomeResponse(
+            disposition=api.DISPOSITION_REJECTED, reason=f"dropped: {why}"
+        )
