@@ -5,6 +5,8 @@ import numpy as np
 from authroute.jit import kernel
 from authroute.strategies.records import Array
 
+NAME_BITS = np.uint64(2**48 - 1)
+
 
 @kernel
 def mix(first: int | np.integer, second: int | np.integer) -> np.uint64:
@@ -35,3 +37,12 @@ def digest_bytes(text: Array, start: int, end: int) -> np.uint64:
 def digest(text: str) -> np.uint64:
     encoded = np.frombuffer(bytearray(text.encode()), np.uint8)
     return np.uint64(digest_bytes(encoded, 0, len(encoded)))
+
+
+@kernel
+def name_of(acquirer: np.uint64) -> np.uint64:
+    """The part of a digest that survives a reset, which changes the top bits to start afresh.
+
+    Compare by this wherever configuration names an acquirer.
+    """
+    return acquirer & NAME_BITS
