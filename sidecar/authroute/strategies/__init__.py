@@ -10,7 +10,18 @@ DEFAULT = "thompson"
 
 _CLASSES = {
     "adaptive": "adaptive.Adaptive",
+    "play-the-winner": "play_the_winner.PlayTheWinner",
+    "greedy-pursuit": "greedy_pursuit.GreedyPursuit",
+    "gradient": "gradient.Gradient",
+    "exp31": "exp31.Exp31",
     "thompson": "thompson.Thompson",
+    "weighted-split": "weighted_split.WeightedSplit",
+    "ucb": "ucb.Ucb",
+    "softmax": "softmax.Softmax",
+    "gittins": "gittins.Gittins",
+    "ab-test": "ab_test.AbTest",
+    "success-rate-window": "success_rate_window.SuccessRateWindow",
+    "multi-fingered": "multi_fingered.MultiFingered",
 }
 NAMES = tuple(_CLASSES)
 

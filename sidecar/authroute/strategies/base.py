@@ -7,12 +7,13 @@ kernels are compiled before the first payment.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
 from authroute.strategies.records import Array
+from authroute.strategies.sums import Sums
 from authroute.strategies.table import Fields, Table
 
 KEY_FIELDS = (
@@ -27,8 +28,11 @@ KEY_FIELDS = (
 )
 DEFAULT_KEY = ("merchant", "issuer_country", "bin")
 
-# Gives the strategy's table of that name: restored, kept from before a reload, or new.
-OpenTable = Callable[[str, Fields], Table]
+
+class OpenTable(Protocol):
+    """Gives the strategy's table of that name: restored, kept from before a reload, or new."""
+
+    def __call__(self, name: str, fields: Fields, max_keys: int | None = None, /) -> Table: ...
 
 
 class Settings(BaseModel):
@@ -81,3 +85,7 @@ class Strategy(ABC):
 
     def incidents(self, now: float) -> list[Incident]:
         return []
+
+    def shared(self) -> dict[str, Sums]:
+        """The evidence that a fleet can pool, by name. The rest stays with each pod."""
+        return {}

@@ -1,30 +1,32 @@
-"""The common ground of strategies that run one bandit per key, with nothing shared between keys."""
+"""The common ground of strategies that run one bandit per key, with nothing shared between keys.
 
-import math
-from collections.abc import Sequence
-from typing import ClassVar
+A subclass names its parameters, any extra fields of its rows, and two kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, ClassVar, NamedTuple, get_args
 
 import numpy as np
+from pydantic import Field
 
 from authroute.jit import kernel
 from authroute.strategies.base import KEY_FIELDS, Estimate, OpenTable, Settings, Strategy
-from authroute.strategies.hashing import mix
-from authroute.strategies.records import Array, Record, Result
+from authroute.strategies.hashing import digest, mix, name_of
+from authroute.strategies.proportions import wilson
+from authroute.strategies.records import MAX_OPTIONS, Array, Record, Result
 from authroute.strategies.table import Fields, Table, find_cell, find_node, touch_cell, touch_node
 
+NAMED = np.dtype([("name", "u8"), ("value", "f8")])
+Preferences = Annotated[dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]], Field(default={})]
+Share = Annotated[float, Field(ge=0, le=1)]
 
-class Keyed(Strategy):
-    fields: ClassVar[Fields] = []
 
-    def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
-        self.key_mask = sum(1 << KEY_FIELDS.index(field) for field in set(key))
-        self.table = open_table("keys", [("tries", "f8"), ("wins", "f8"), *self.fields])
-
-    def inspect(self, payment: Array, options: Array) -> list[Estimate]:
-        node = find_node(self.table, np.uint64(key_of(payment[0], self.key_mask)))
-        acquirers = options[0, : payment["candidates"][0]]["acquirer"]
-        cells = self.table.rows[[find_cell(self.table, node, each) for each in acquirers]]
-        return [_wilson(cell["wins"], cell["tries"]) for cell in cells]
+class Bandits(NamedTuple):
+    table: Table
+    key_mask: int
+    settings: Array  # one record: the parameters, with each choice as its index
+    named: Array  # the parameter that maps names to numbers, if there is one
+    scratch: Array
 
 
 @kernel
@@ -47,19 +49,77 @@ def key_of(payment: Record, key_mask: int) -> np.uint64:
 
 
 @kernel
-def count_outcome(table: Table, key: np.uint64, outcome: Record) -> tuple[int, int]:
-    """Add an outcome to its node and cell, and return the two."""
-    node = touch_node(table, key)
-    cell = touch_cell(table, node, outcome.acquirer)
-    for row in (node, cell):
-        table.rows[row].tries += 1
-        table.rows[row].wins += outcome.result == Result.APPROVED
-    return node, cell
+def node_of(bandits: Bandits, payment: Record) -> int:
+    return find_node(bandits.table, key_of(payment, bandits.key_mask))
 
 
-def _wilson(wins: float, tries: float) -> Estimate:
-    z_squared = 1.96**2
-    centre = (wins + z_squared / 2) / (tries + z_squared)
-    variance = wins * (tries - wins) / max(tries, 1) + z_squared / 4
-    half = 1.96 * math.sqrt(variance) / (tries + z_squared)
-    return Estimate((wins + 1) / (tries + 2), centre - half, centre + half, tries, "key")
+@kernel
+def arm_of(bandits: Bandits, node: int, option: Record) -> Record:
+    """An option's row. Also sets its rate and, until a strategy knows better, its score."""
+    arm = bandits.table.rows[find_cell(bandits.table, node, option.acquirer)]
+    option.rate = option.score = (arm.wins + 1) / (arm.tries + 2)
+    return arm
+
+
+@kernel
+def value_of(bandits: Bandits, name: np.uint64) -> float:
+    for entry in bandits.named:
+        if entry.name == name_of(name):
+            return entry.value
+    return 0.0
+
+
+@kernel
+def count_outcome(bandits: Bandits, payment: Record, outcome: Record) -> tuple[int, Record]:
+    """Add an outcome to its node and its arm, and return the two."""
+    table = bandits.table
+    node = touch_node(table, key_of(payment, bandits.key_mask))
+    arm = table.rows[touch_cell(table, node, outcome.acquirer)]
+    for row in (table.rows[node], arm):
+        row.tries += 1
+        row.wins += outcome.result == Result.APPROVED
+    return node, arm
+
+
+@kernel
+def count_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        count_outcome(bandits, payment, outcomes[i])
+
+
+class Keyed(Strategy):
+    fields: ClassVar[Fields] = []
+    rank_all: Callable[[Bandits, Array, Array], None]
+    learn_all: Callable[[Bandits, Array, Array], None] = staticmethod(count_outcomes)
+
+    def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
+        numbers, named = {"unused": 0.0}, []
+        for name, value in parameters:
+            if isinstance(value, dict):
+                named = [(name_of(digest(entry)), number) for entry, number in value.items()]
+            elif isinstance(value, str):
+                numbers[name] = get_args(self.Parameters.model_fields[name].annotation).index(value)
+            else:
+                numbers[name] = value
+        self.bandits = Bandits(
+            open_table("keys", [("tries", "f8"), ("wins", "f8"), *self.fields]),
+            sum(1 << KEY_FIELDS.index(field) for field in set(key)),
+            np.array([tuple(numbers.values())], [(name, "f8") for name in numbers]),
+            np.array(named, NAMED),
+            np.zeros((4, MAX_OPTIONS)),
+        )
+
+    def rank(self, payments: Array, options: Array) -> None:
+        self.rank_all(self.bandits, payments, options)
+
+    def learn(self, payments: Array, outcomes: Array) -> None:
+        self.learn_all(self.bandits, payments, outcomes)
+
+    def inspect(self, payment: Array, options: Array) -> list[Estimate]:
+        node = node_of(self.bandits, payment[0])
+        estimates = []
+        for option in options[0, : payment["candidates"][0]].copy():
+            arm = arm_of(self.bandits, node, option)
+            low, high = wilson(arm["wins"], arm["tries"])
+            estimates.append(Estimate(option["rate"], low, high, arm["tries"], "key"))
+        return estimates

@@ -57,13 +57,24 @@ def row_type(fields: Fields) -> np.dtype:
     return np.dtype(_LINKS + fields, align=True)
 
 
-def new_table(dtype: np.dtype, max_keys: int, least_rows: int = 0) -> Table:
+def rows_for(max_keys: int) -> int:
+    return max_keys * ROWS_PER_KEY + 2 * MAX_CELLS
+
+
+def new_table(dtype: np.dtype, max_keys: int) -> Table:
     """Room for `max_keys`. The system gives memory only to the pages that get used."""
-    capacity = max(max_keys * ROWS_PER_KEY + 2 * MAX_CELLS, least_rows)
+    return table_over(np.zeros(rows_for(max_keys), dtype), 1, max_keys)
+
+
+def table_over(rows: Array, used: int, max_keys: int) -> Table:
+    """A table of rows that were saved. It needs nothing else: the index is built again."""
     header = np.zeros(1, HEADER)
-    header[["used", "max_keys", "buckets", "mask"]] = (1, max_keys, 1, 1)
-    buckets, changed = np.zeros(capacity, np.int32), np.zeros(capacity, np.int32)
-    return Table(np.zeros(capacity, dtype), header, buckets, changed, np.zeros(capacity, np.bool_))
+    header[["used", "max_keys", "buckets", "mask"]] = (used, max_keys, 1, 1)
+    buckets, changed = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.int32)
+    table = Table(rows, header, buckets, changed, np.zeros(len(rows), np.bool_))
+    if used > 1:
+        _reindex(table)
+    return table
 
 
 @kernel
@@ -120,10 +131,8 @@ def take_changed(table: Table) -> Array:
 
 
 @allocating_kernel
-def reindex(table: Table) -> None:
-    """Rebuild the buckets and lists after `rows` and `used` were restored."""
+def _reindex(table: Table) -> None:
     header, rows = table.header[0], table.rows
-    header.keys = header.free = 0
     for row in range(1, header.used):
         rows[row].sibling = 0
         header.keys += rows[row].touched > 0
@@ -139,6 +148,8 @@ def reindex(table: Table) -> None:
             rows[row].sibling, node.sibling = node.sibling, row
         else:
             rows[row].link, header.free = header.free, row
+    while header.keys > header.max_keys:
+        _evict(table)
 
 
 @kernel
@@ -157,7 +168,7 @@ def _file_node(table: Table, node: int) -> None:
 @kernel
 def _add_node(table: Table, key: np.uint64) -> int:
     header = table.header[0]
-    while header.keys >= header.max_keys:
+    if header.keys >= header.max_keys:
         _evict(table)
     node = _allocate(table)
     table.rows[node].key = key

@@ -1,0 +1,76 @@
+"""`authroute serve`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("serve")
+@click.option(
+    "--listen",
+    metavar="ADDRESS",
+    help="unix:PATH, or HOST:PORT. Any host but loopback needs mutual TLS.  "
+    "[default: authroute.sock in the state directory]",
+)
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="authroute-state",
+    show_default=True,
+    help="Where the checkpoints and the journal go.",
+)
+@click.option("--config", type=_FILE, help="A TOML file. Changes take effect as it runs.")
+@click.option(
+    "--clock",
+    type=click.Choice(["wall", "event"]),
+    default="wall",
+    show_default=True,
+    help="'event' takes the time from requests, for replays.",
+)
+@click.option(
+    "--fleet",
+    metavar="URL",
+    envvar="AUTHROUTE_FLEET",
+    help="Learn with other sidecars through redis://, rediss:// or unix://. "
+    "Put a password in AUTHROUTE_FLEET_PASSWORD.",
+)
+@click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics there.")
+@click.option("--tls-cert", type=_FILE, help="The sidecar's certificate, in PEM.")
+@click.option("--tls-key", type=_FILE, help="Its private key.")
+@click.option("--tls-client-ca", type=_FILE, help="The authority that signs clients' certificates.")
+def command(listen: str | None, state_dir: Path, **given: Any) -> None:
+    """Run the sidecar. It needs no configuration."""
+    # numpy's thread pool would only compete with the JVM, and grpc's own lines are not JSON.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    import uvloop
+
+    from authroute.service.listen import AddressError, Tls
+    from authroute.service.log import start_logging
+    from authroute.service.main import Options, StartError, serve
+    from authroute.storage.folder import InUseError
+
+    files = [given.pop(name) for name in ("tls_cert", "tls_key", "tls_client_ca")]
+    if any(files) and not all(files):
+        raise click.UsageError("--tls-cert, --tls-key and --tls-client-ca go together")
+    if given["fleet"]:
+        from authroute.fleet.address import check_url
+
+        try:
+            check_url(given["fleet"])
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--fleet") from None
+    listen = listen or f"unix:{state_dir / 'authroute.sock'}"
+    options = Options(listen, state_dir, tls=Tls(*files) if all(files) else None, **given)
+    sink = start_logging()
+    try:
+        uvloop.run(serve(options, sink))
+    except (AddressError, InUseError, StartError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        sink.drain()
+    os._exit(0)  # threads may be stuck on a hung disk, or still compiling

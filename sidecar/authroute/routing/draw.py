@@ -1,0 +1,61 @@
+"""Draws each payment's first choice from the final chances, so the stated chance is the true one.
+
+The draw is a hash of the payment's id, attempt and decision point, and can be replayed.
+"""
+
+import numpy as np
+
+from authroute.jit import kernel
+from authroute.routing.reasons import Reason
+from authroute.strategies.hashing import mix, uniform
+from authroute.strategies.records import Array, Record
+
+
+@kernel
+def attempt_of(payment: Record) -> np.uint64:
+    return mix(payment.id, np.uint64(payment.point) << np.uint64(8) | np.uint64(payment.attempt))
+
+
+@kernel
+def draw(payments: Array, options: Array, decisions: Array) -> None:
+    for i, payment in enumerate(payments):
+        decision, candidates = decisions[i], options[i, : payment.candidates]
+        first = _pick(candidates, uniform(attempt_of(payment)))
+        if first < 0:
+            first = 0
+            if decision.reason == Reason.LEARNED:
+                decision.reason = Reason.STRATEGY_ERROR
+        decision.shadow = candidates[first].offered_at
+        is_learned = decision.reason == Reason.LEARNED
+        first = first if is_learned else 0
+        payment.advised = candidates[first].acquirer
+        payment.chance = min(candidates[first].chance, 1.0) if is_learned else 1.0
+        decision.order = 0
+        for index in range(decision.length):
+            is_ranked = is_learned and index < len(candidates)
+            rank = _rank_of(candidates, index, first) if is_ranked else index
+            decision.order |= np.uint64(options[i, index].offered_at) << np.uint64(4 * rank)
+
+
+@kernel
+def _pick(candidates: Array, luck: float) -> int:
+    """-1 if the strategy's answer makes no sense."""
+    picked, total = -1, 0.0
+    for index, option in enumerate(candidates):
+        if not option.chance >= 0 or np.isnan(option.score):
+            return -1
+        if option.chance > 0 and total <= luck:
+            picked = index
+        total += option.chance
+    return picked if abs(total - 1) < 1e-6 else -1
+
+
+@kernel
+def _rank_of(candidates: Array, index: int, first: int) -> int:
+    if index == first:
+        return 0
+    own, rank = candidates[index], 1
+    for other, option in enumerate(candidates):
+        if other != first:
+            rank += (option.constraint, -option.score, other) < (own.constraint, -own.score, index)
+    return rank

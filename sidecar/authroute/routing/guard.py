@@ -1,0 +1,68 @@
+"""Compares each rule's live traffic with its holdout, on first attempts.
+
+It looks at everything since the rule was last resumed, and at this week alone, so that a long
+good record cannot hide a recent fall.
+"""
+
+import numpy as np
+
+from authroute.jit import kernel
+from authroute.routing.fees import net_worth
+from authroute.routing.reasons import Group
+from authroute.routing.sequential import compare, half_width, observe
+from authroute.routing.tallies import DAY_S, Tally, read, tally_key
+from authroute.strategies.hashing import mix
+from authroute.strategies.records import Array, Record
+from authroute.strategies.sums import Sums, add
+
+_LIVE, _HOLDOUT = np.uint64(1), np.uint64(2)
+_ALL_WEEKS = -1
+
+
+@kernel
+def count_groups(
+    policies: Array,
+    tallies: Sums,
+    prices: tuple[Array, float],
+    payments: Array,
+    outcomes: Array,
+    amounts: Array,
+) -> None:
+    for i, payment in enumerate(payments):
+        is_compared = payment.live_share > 0 and payment.holdout_share > 0
+        if not is_compared or payment.attempt or payment.group > Group.HOLDOUT:
+            continue
+        is_live = payment.group == Group.LIVE
+        # Both groups of a period get the same total weight, as much as that period can tell.
+        other_share = payment.holdout_share if is_live else payment.live_share
+        weight = other_share / (payment.live_share + payment.holdout_share)
+        observe(amounts, weight, net_worth(prices[0], prices[1], payment, outcomes[i]))
+        for policy in policies:
+            if policy.rule == payment.rule and payment.time >= policy.watched_since:
+                for week in (_ALL_WEEKS, _week(payment.time)):
+                    group = _LIVE if is_live else _HOLDOUT
+                    add(tallies, _key(policy, week), group, outcomes[i].time, amounts)
+
+
+@kernel
+def find_harm(policies: Array, tallies: Sums, margin: float, now: float) -> tuple[int, float]:
+    """A running policy that is surely worse by more than the margin, and by how much; or -1."""
+    for index, policy in enumerate(policies):
+        if policy.holdout_share and policy.group == Group.LIVE and not policy.stopped:
+            for week in (_ALL_WEEKS, _week(now)):
+                key = _key(policy, week)
+                live, holdout = read(tallies, key, _LIVE), read(tallies, key, _HOLDOUT)
+                gain, variance = compare(live.sums, holdout.sums)
+                if gain + half_width(variance) < -margin:
+                    return index, -gain
+    return -1, 0.0
+
+
+@kernel
+def _week(time: float) -> int:
+    return int(time // (7 * DAY_S))
+
+
+@kernel
+def _key(policy: Record, week: int) -> np.uint64:
+    return tally_key(Tally.GUARD, mix(policy.rule, int(policy.watched_since * 1000)), week)

@@ -1,0 +1,105 @@
+"""Why a payment got its order, and what became of an outcome. Journals hold these numbers."""
+
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    LEARNED = 0
+    # The static order, by configuration or command.
+    OFF = 1
+    SHADOW = 2
+    HOLDOUT = 3
+    WAITING = 4
+    PAUSED = 5
+    GUARD = 6
+    # Fallbacks.
+    LOADING = 7
+    FIELD_TOO_LONG = 8
+    BAD_BIN = 9
+    BAD_AMOUNT = 10
+    BAD_ACQUIRERS = 11
+    NO_ACQUIRERS = 12
+    NONE_ALLOWED = 13
+    UNKNOWN_POINT = 14
+    STRATEGY_ERROR = 15
+    INTERNAL_ERROR = 16
+
+
+class Verdict(IntEnum):
+    ACCEPTED = 0
+    DUPLICATE = 1
+    # Rejections. The first two hold only for now.
+    LOADING = 2
+    NOT_SAVING = 3
+    BAD_TOKEN = 4
+    NO_PAYMENT = 5
+    BAD_PAYMENT = 6
+    BAD_ACQUIRER = 7
+    NO_RESULT = 8
+    FIELD_TOO_LONG = 9
+    INTERNAL_ERROR = 10
+
+
+class Group(IntEnum):
+    LIVE = 0
+    HOLDOUT = 1
+    WAITING = 2  # neither, until the rollout grows
+    SHADOW = 3
+    OFF = 4
+
+
+class Constraint(IntEnum):
+    NONE = 0
+    FLOOR = 1
+    DRAINED = 2
+    NOT_ALLOWED = 3
+
+
+_DECISIONS = {
+    Reason.OFF: "routing is switched off for this rule",
+    Reason.SHADOW: "this rule is in shadow mode",
+    Reason.HOLDOUT: "the payment is in the holdout group",
+    Reason.WAITING: "the rollout has not reached this payment",
+    Reason.PAUSED: "routing was paused by command",
+    Reason.GUARD: "the guard found live traffic doing worse than the holdout",
+    Reason.LOADING: "state is still loading",
+    Reason.FIELD_TOO_LONG: "a payment field is longer than 128 bytes",
+    Reason.BAD_BIN: "the BIN is not 6 or 8 digits",
+    Reason.BAD_AMOUNT: "the amount is negative",
+    Reason.BAD_ACQUIRERS: "offer at most 16 acquirers, each with a name of 1 to 128 bytes "
+    "that holds no card number",
+    Reason.NO_ACQUIRERS: "the request offers no acquirers",
+    Reason.NONE_ALLOWED: "the rule allows none of the acquirers offered",
+    Reason.UNKNOWN_POINT: "the configuration names no such decision point",
+    Reason.STRATEGY_ERROR: "the strategy failed; see the sidecar's log",
+    Reason.INTERNAL_ERROR: "the sidecar failed; see its log",
+}
+_REJECTIONS = {
+    Verdict.LOADING: "state is still loading",
+    Verdict.NOT_SAVING: "the journal cannot be written",
+    Verdict.BAD_TOKEN: "the token is damaged, or did not come from authroute",
+    Verdict.NO_PAYMENT: "give a token, or a payment with an id",
+    Verdict.BAD_PAYMENT: "the payment has a field over 128 bytes, a negative amount, "
+    "or a BIN that is not 6 or 8 digits",
+    Verdict.BAD_ACQUIRER: "name the acquirer that was used, in 1 to 128 bytes with no card number",
+    Verdict.NO_RESULT: "the result is missing or unknown",
+    Verdict.FIELD_TOO_LONG: "a code or payout is longer than 128 bytes",
+    Verdict.INTERNAL_ERROR: "the sidecar failed; see its log",
+}
+
+
+def code(member: IntEnum) -> str:
+    return member.name.lower().replace("_", "-")
+
+
+def reason_text(reason: Reason) -> str:
+    return f"{code(reason)}: {_DECISIONS[reason]}" if reason in _DECISIONS else ""
+
+
+def verdict_text(verdict: Verdict) -> str:
+    return f"{code(verdict)}: {_REJECTIONS[verdict]}" if verdict in _REJECTIONS else ""
+
+
+def source_of(reason: Reason) -> int:
+    """The API's Source."""
+    return 1 + (reason >= Reason.OFF) + (reason >= Reason.LOADING)

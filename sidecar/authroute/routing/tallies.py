@@ -1,0 +1,37 @@
+"""The running totals behind contracts, floors and the guard. A fleet pools them."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from authroute.jit import kernel
+from authroute.strategies.hashing import mix
+from authroute.strategies.records import Record
+from authroute.strategies.sums import Sums, new_sums, sum_fields
+from authroute.strategies.table import Table, find_cell, find_node
+
+DAY_S = 86_400
+MAX_TALLIES = 20_000
+TALLY_FIELDS = sum_fields(5)
+
+
+class Tally(IntEnum):
+    CONTRACT = 1
+    FLOOR = 2
+    GUARD = 3
+
+
+def new_tallies(table: Table) -> Sums:
+    return new_sums(table, [math.inf] * 5)
+
+
+@kernel
+def tally_key(kind: Tally, subject: np.uint64, period: int) -> np.uint64:
+    return mix(mix(kind.value, subject), period)
+
+
+@kernel
+def read(tallies: Sums, key: np.uint64, cell_key: np.uint64) -> Record:
+    node = find_node(tallies.known, key)
+    return tallies.known.rows[find_cell(tallies.known, node, cell_key) if cell_key else node]

@@ -1,0 +1,31 @@
+"""The layout of a state directory, and the lock that keeps a second process out of it."""
+
+import fcntl
+import os
+from pathlib import Path
+
+
+class InUseError(Exception):
+    pass
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.store = path / "state.mdb"
+        self.journal = path / "journal"
+        self.damaged = path / "state.mdb.damaged"
+        self.drains = path / "drains.json"  # a hint for the fallback while loading
+
+    def lock(self) -> None:
+        """Held until the process ends. It writes nothing, so a full disk cannot stop it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        take_lock(os.open(self.path, os.O_RDONLY), f"the state directory {self.path}")
+
+
+def take_lock(descriptor: int, what: str) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InUseError(f"another authroute is using {what}") from None

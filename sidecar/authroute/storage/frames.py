@@ -1,0 +1,86 @@
+"""The one record format on disk: a checksummed frame of JSON and raw parts.
+
+The header never changes between versions, so any release can tell "newer" from "damaged".
+"""
+
+import json
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import xxhash
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"\xa7ARF"
+_HEAD = struct.Struct("<4sHHQIQ")  # magic, version, kind, sequence, JSON bytes, all body bytes
+_CHECKSUM = struct.Struct("<Q")
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Kind(IntEnum):
+    CONTEXT = 1  # the configuration and the commands in force
+    ROUTES = 2
+    OUTCOMES = 3
+    PATCH = 4
+
+
+class Frame(NamedTuple):
+    kind: int
+    sequence: int
+    meta: Any
+    parts: list[memoryview]
+
+
+class DamagedError(Exception):
+    pass
+
+
+class NewerFormatError(Exception):
+    def __init__(self, version: int) -> None:
+        super().__init__(
+            f"written in format {version} by a newer authroute; this one reads {FORMAT_VERSION}"
+        )
+
+
+def encode(kind: Kind, sequence: int, meta: object, parts: Sequence[bytes | memoryview]) -> bytes:
+    sizes = list(map(len, parts))
+    text = _to_json([sizes, meta]).encode()
+    head = _HEAD.pack(_MAGIC, FORMAT_VERSION, kind, sequence, len(text), len(text) + sum(sizes))
+    checksum = xxhash.xxh3_64(head + text)
+    for part in parts:
+        checksum.update(part)
+    return b"".join((head, text, *parts, _CHECKSUM.pack(checksum.intdigest())))
+
+
+def decode(data: bytes | memoryview, start: int = 0) -> tuple[Frame, int]:
+    """The frame at `start`, and where it ends."""
+    view = memoryview(data)
+    try:
+        magic, version, kind, sequence, text_size, size = _HEAD.unpack_from(view, start)
+        end = start + _HEAD.size + size
+        (checksum,) = _CHECKSUM.unpack_from(view, end)
+    except (struct.error, OverflowError):
+        raise DamagedError("a record is cut short") from None
+    if magic != _MAGIC or checksum != xxhash.xxh3_64_intdigest(view[start:end]):
+        raise DamagedError("a record fails its checksum")
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(version)
+    at = start + _HEAD.size + text_size
+    sizes, meta = json.loads(bytes(view[at - text_size : at]))
+    parts = [view[at : (at := at + size)] for size in sizes]
+    return Frame(kind, sequence, meta, parts), end + _CHECKSUM.size
+
+
+def scan(data: bytes, name: str, on_damage: Callable[[str], object]) -> Iterator[Frame]:
+    """Every whole frame. After damage, reading resumes at the next one."""
+    at = 0
+    while 0 <= at < len(data):
+        try:
+            frame, at = decode(data, at)
+        except DamagedError as error:
+            on_damage(f"{name}: {error} at byte {at}")
+            at = data.find(_MAGIC, at + 1)
+        else:
+            yield frame

@@ -1,0 +1,59 @@
+"""A thread that does one kind of disk work, so that a slow disk never reaches a payment."""
+
+import threading
+import time
+from collections.abc import Callable
+
+_RETRY_S = 0.2
+
+
+class Worker:
+    """Runs `step` when woken, and at least every `period_s`. A step that fails is tried again."""
+
+    def __init__(self, name: str, step: Callable[[], None], period_s: float, slow_s: float) -> None:
+        self._name, self._step, self._period_s, self._slow_s = name, step, period_s, slow_s
+        self._gate = threading.Lock()  # an Event costs several times as much to wait on
+        self._error: str | None = None
+        self._busy_since: float | None = None
+        self._is_stopping = False
+        self._start()
+
+    def wake(self) -> None:
+        if self._gate.locked():
+            self._gate.release()
+
+    def trouble(self) -> str | None:
+        since = self._busy_since
+        if since and not self._error and time.monotonic() - since > self._slow_s:
+            return f"the disk has not answered for {time.monotonic() - since:.1f} s"
+        return self._error
+
+    def revive(self) -> bool:
+        """Restarts a thread that has died, and says so."""
+        if self._thread.is_alive() or self._is_stopping:
+            return False
+        self._error = "its thread died"
+        self._start()
+        return True
+
+    def stop(self, timeout_s: float) -> None:
+        """After one more step."""
+        self._is_stopping = True
+        self.wake()
+        self._thread.join(timeout_s)
+
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        is_last = False
+        while not is_last:
+            self._gate.acquire(timeout=self._period_s)
+            is_last, self._busy_since = self._is_stopping, time.monotonic()
+            try:
+                self._step()
+                self._error = self._busy_since = None
+            except Exception as error:
+                self._error, self._busy_since = str(error) or type(error).__name__, None
+                time.sleep(_RETRY_S)
