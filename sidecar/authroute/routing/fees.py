@@ -52,9 +52,9 @@ def price(fees: Array, margin: float, payments: Array, options: Array) -> None:
 @kernel
 def net_worth(fees: Array, margin: float, payment: Record, outcome: Record) -> float:
     """What an outcome earned, as a fraction of an approval's worth, from -1 to 1."""
-    is_approved = outcome.result == Result.APPROVED
+    is_approved = 1.0 * (outcome.result == Result.APPROVED)
     if payment.point or payment.amount_minor <= 0 or outcome.result == Result.NOT_SENT:
-        return float(is_approved)
+        return is_approved
     approval_fee, decline_fee = _fees_of(fees, outcome.acquirer, payment)
     fee = approval_fee if is_approved else decline_fee
     return max(is_approved - fee / (payment.amount_minor * margin), -1.0)

@@ -57,7 +57,7 @@ def _is_beaten(settings: Record, z: float, tries: float, arms: int) -> bool:
 @kernel
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
-        arm = count_outcome(bandits, payment, outcomes[i])[1]
+        arm = count_outcome(bandits, payment, outcomes[i])
         if arm.test_tries < bandits.settings[0].size:
             arm.test_tries += 1
             arm.test_wins += outcomes[i].result == Result.APPROVED

@@ -40,8 +40,8 @@ def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
         outcome, arms = outcomes[i], max(payment.candidates, 2)
-        node, arm = count_outcome(bandits, payment, outcome)
-        key = bandits.table.rows[node]  # its `gain` is the best arm's
+        arm = count_outcome(bandits, payment, outcome)
+        key = bandits.table.rows[arm.link]  # its `gain` is the best arm's
         if outcome.result == Result.APPROVED:
             share = 1 / (1 << key.epoch)
             chance = payment.chance if outcome.acquirer == payment.advised else 1.0

@@ -41,8 +41,8 @@ def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     rows = bandits.table.rows
     for i, payment in enumerate(payments):
-        node, used = count_outcome(bandits, payment, outcomes[i])
-        key = rows[node]
+        used = count_outcome(bandits, payment, outcomes[i])
+        key = rows[used.link]
         if used.tries == 1:
             used.preference = key.preference
         surprise = (outcomes[i].result == Result.APPROVED) - key.wins / key.tries

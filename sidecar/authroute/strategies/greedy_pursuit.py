@@ -57,7 +57,7 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     recency = bandits.settings[0].recency
     for i, payment in enumerate(payments):
         outcome = outcomes[i]
-        arm = count_outcome(bandits, payment, outcome)[1]
+        arm = count_outcome(bandits, payment, outcome)
         if arm.tries == 1:
             arm.value = value_of(bandits, outcome.acquirer)
         step = recency if recency else 1 / arm.tries

@@ -70,15 +70,15 @@ def value_of(bandits: Bandits, name: np.uint64) -> float:
 
 
 @kernel
-def count_outcome(bandits: Bandits, payment: Record, outcome: Record) -> tuple[int, Record]:
-    """Add an outcome to its node and its arm, and return the two."""
+def count_outcome(bandits: Bandits, payment: Record, outcome: Record) -> Record:
+    """Add an outcome to its node and its arm. Returns the arm, whose `link` is the node."""
     table = bandits.table
     node = touch_node(table, key_of(payment, bandits.key_mask))
     arm = table.rows[touch_cell(table, node, outcome.acquirer)]
     for row in (table.rows[node], arm):
         row.tries += 1
         row.wins += outcome.result == Result.APPROVED
-    return node, arm
+    return arm
 
 
 @kernel

@@ -46,7 +46,7 @@ def _beta(wins: float, tries: float) -> tuple[float, float]:
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
         outcome = outcomes[i]
-        node = count_outcome(bandits, payment, outcome)[0]
+        node = count_outcome(bandits, payment, outcome).link
         if outcome.result == Result.APPROVED and value_of(bandits, outcome.payout):
             finger = mix(outcome.acquirer, name_of(outcome.payout))
             bandits.table.rows[touch_cell(bandits.table, node, finger)].wins += 1

@@ -39,8 +39,8 @@ def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
         outcome = outcomes[i]
-        node, arm = count_outcome(bandits, payment, outcome)
-        key = bandits.table.rows[node]  # its `dropped` counts all the drops
+        arm = count_outcome(bandits, payment, outcome)
+        key = bandits.table.rows[arm.link]  # its `dropped` counts all the drops
         has_waited = not arm.dropped or key.dropped - arm.dropped >= max(payment.candidates - 1, 1)
         is_current = has_waited and (outcome.acquirer == payment.advised or not payment.advised)
         if is_current and outcome.result != Result.APPROVED:

@@ -18,7 +18,7 @@ Window = Annotated[int, Field(ge=0, le=64 * _WORDS)]
 @kernel
 def record_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
-        latest = count_outcome(bandits, payment, outcomes[i])[1].latest
+        latest = count_outcome(bandits, payment, outcomes[i]).latest
         carry = np.uint64(outcomes[i].result != Result.APPROVED)
         for word in range(_WORDS):
             latest[word], carry = latest[word] << np.uint64(1) | carry, latest[word] >> np.uint64(63)
