@@ -34,7 +34,7 @@ def kernel(function: Function) -> Function:
 
     It runs without reference counting, which would otherwise cost more than the arithmetic.
     """
-    return _compile(function, _nrt=False)
+    return _compile(function, _nrt=False, forceinline=True, no_cfunc_wrapper=True)
 
 
 def allocating_kernel(function: Function) -> Function:

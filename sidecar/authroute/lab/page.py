@@ -23,6 +23,12 @@ Tone = Literal["good", "bad", "neutral"]
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two greys.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555", "#AAAAAA")
 
+VERDICTS: dict[str, tuple[str, Tone]] = {
+    "gain": ("Gain", "good"),
+    "loss": ("Loss", "bad"),
+    "cannot-tell": ("Cannot tell", "neutral"),
+}
+
 _PLOT_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",  # the browser draws the text, in any script

@@ -47,7 +47,15 @@ _ISO = (
     | _codes("iso", "discretionary", "46 51 54 55 61 65 70 75 78 82 1A N4 N7 R0 R1 R3", False)
     | _codes("iso", "fraud", "04 07 41 43 59", False)
 )
-_WAITS = {24: _HOUR, 25: _DAY, 26: 2 * _DAY, 27: 4 * _DAY, 28: 6 * _DAY, 29: 8 * _DAY, 30: 10 * _DAY}
+_WAITS = {
+    24: _HOUR,
+    25: _DAY,
+    26: 2 * _DAY,
+    27: 4 * _DAY,
+    28: 6 * _DAY,
+    29: 8 * _DAY,
+    30: 10 * _DAY,
+}
 _MASTERCARD_ADVICE = _codes("mac", "discretionary", "03 21", False) | {
     f"mac:{number}": Code.model_construct(decline_class="discretionary", wait_seconds=wait)
     for number, wait in _WAITS.items()

@@ -74,5 +74,7 @@ class Commands:
 
     def ruling(self, rule: str) -> Command | None:
         """The latest pause, resume or stop by the guard that bears on this rule."""
-        rulings = [c for c in self.of("pause", "guard", "resume") if c.subject in (rule, EVERY_RULE)]
+        rulings = [
+            c for c in self.of("pause", "guard", "resume") if c.subject in (rule, EVERY_RULE)
+        ]
         return max(rulings, key=lambda command: command.issued, default=None)

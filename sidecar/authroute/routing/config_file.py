@@ -48,7 +48,9 @@ def parse_config(content: bytes) -> Config:
 def _explain(error: Any) -> tuple[Path, str]:
     path, cause = error["loc"], error.get("ctx", {}).get("error")
     if error["type"] == "extra_forbidden":
-        kinds = [m for m in vars(models).values() if isinstance(m, type) and issubclass(m, Settings)]
+        kinds = [
+            m for m in vars(models).values() if isinstance(m, type) and issubclass(m, Settings)
+        ]
         known = sorted({name for kind in kinds for name in kind.model_fields})
         if path[-1] in known:
             return path, "this key belongs elsewhere (top-level keys go above the first [table])"

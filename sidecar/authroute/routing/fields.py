@@ -1,5 +1,7 @@
 """Turns payments' texts into digests, and into the masked text that the journal may keep."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from authroute.jit import kernel
@@ -25,12 +27,18 @@ def read_fields(joined: str, payments: Array, faults: Array, seed: int = 0) -> b
     return buffer[: _read_all(buffer, payments, faults, np.uint64(seed))].tobytes()
 
 
+def payments_with(columns: Mapping[str, Sequence[str]]) -> Array:
+    """Payments with these texts, as the API would read them. Other columns are ignored."""
+    count = len(next(iter(columns.values()), [""]))
+    payments = np.zeros(count, PAYMENT)
+    rows = zip(*(columns.get(name, [""] * count) for name in TEXT_FIELDS), strict=True)
+    joined = "".join(text.replace("\0", " ") + "\0" for row in rows for text in row)
+    read_fields(joined, payments, np.zeros(count, np.uint8))
+    return payments
+
+
 def payment_with(**texts: str) -> Record:
-    """One payment with these fields, as the API would read it."""
-    payments = np.zeros(1, PAYMENT)
-    joined = "".join(texts.get(name, "").replace("\0", " ") + "\0" for name in TEXT_FIELDS)
-    read_fields(joined, payments, np.zeros(1, np.uint8))
-    return payments[0]
+    return payments_with({name: [text] for name, text in texts.items()})[0]
 
 
 @kernel

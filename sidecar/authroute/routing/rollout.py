@@ -36,7 +36,7 @@ def place(policies: Array, ranges: Array, payments: Array) -> None:
             index = find_policy(policies, ranges, payment)
             if index < 0:
                 payment.do_not_learn, payment.group = True, Group.OFF
-            elif not payment.advised:
+            elif not payment.advised and payment.group != Group.OFF:
                 join_group(policies[index], payment)
 
 

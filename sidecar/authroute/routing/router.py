@@ -152,7 +152,9 @@ class Router:
 
     def as_seen(self, payments: Array, uses: Array) -> tuple[Array, Array]:
         """Payments with their options or outcomes, as strategies know them since any reset."""
-        return resets.renamed(self._resets, payments, uses) if self._has_resets else (payments, uses)
+        return (
+            resets.renamed(self._resets, payments, uses) if self._has_resets else (payments, uses)
+        )
 
     def warm_up(self) -> None:
         """Compile every kernel that this configuration uses."""
@@ -204,7 +206,9 @@ class Router:
         rows = self.policies.rows
         guard.count_groups(rows, self.tallies, self._prices, payments, outcomes, self._scratch)
         now = float(outcomes["time"][-1]) if len(outcomes) else 0.0
-        index, loss = guard.find_harm(rows, self.tallies, self.config.guard_margin_points / 100, now)
+        index, loss = guard.find_harm(
+            rows, self.tallies, self.config.guard_margin_points / 100, now
+        )
         if index >= 0:
             note = f"live traffic did {100 * loss:.1f} points worse than the holdout"
             rule, issued = self.policies.names[index], self.commands.after_all(now)

@@ -46,6 +46,8 @@ def hinted_drains(hint: Path) -> set[str]:
     """Who was drained when the last checkpoint was made, and still is."""
     try:
         drains = json.loads(hint.read_bytes())
-        return {drain["subject"] for drain in drains if drain["start"] <= time.time() < drain["end"]}
+        return {
+            drain["subject"] for drain in drains if drain["start"] <= time.time() < drain["end"]
+        }
     except (OSError, ValueError, TypeError, KeyError):
         return set()

@@ -18,7 +18,7 @@ from authroute.routing.codes import Codes
 from authroute.routing.config import Config
 from authroute.routing.fields import read_fields
 from authroute.routing.policies import short_digest
-from authroute.routing.reasons import Verdict
+from authroute.routing.reasons import Group, Verdict
 from authroute.routing.text import MAX_TEXT_BYTES, is_name, scrub
 from authroute.strategies.hashing import digest
 from authroute.strategies.records import MAX_OPTIONS, OPTION, OUTCOME, PAYMENT, Array, Result
@@ -52,7 +52,9 @@ class Advice(NamedTuple):
     wait_seconds: int
 
 
-def read_payments(messages: Sequence[api.Payment], payments: Array, faults: Array, seed: int) -> bytes:
+def read_payments(
+    messages: Sequence[api.Payment], payments: Array, faults: Array, seed: int
+) -> bytes:
     payments["amount_minor"] = list(map(_amount_of, messages))
     joined = "\0".join([*map("\0".join, map(_texts_of, messages)), ""])
     if joined.count("\0") != len(messages) * len(TEXT_FIELDS):
@@ -116,7 +118,8 @@ class OutcomeReader:
         seen: dict[tuple[Any, ...], int] = {}
         index = [seen.setdefault(key, len(seen)) for key in map(_report_of, requests)]
         kinds = [
-            (self._cached if _is_small(key[0], *key[2:5]) else self._interpret)(*key) for key in seen
+            (self._cached if _is_small(key[0], *key[2:5]) else self._interpret)(*key)
+            for key in seen
         ]
         outcomes = _repeat([kind[0] for kind in kinds], index, OUTCOME)
         outcomes["report"], outcomes["time"] = index, times
@@ -160,6 +163,7 @@ def _read_tokenless(
     read_payments(list(map(_payment_of, own)), read, faults, 0)
     read["attempt"] = [min(request.attempt, 255) for request in own]
     read["point"] = [short_digest(request.decision_point[:MAX_TEXT_BYTES]) for request in own]
+    read["group"] = [Group.OFF * request.historical for request in own]
     read["time"] = outcomes["time"][where]
     has_token = np.array([bool(request.token) for request in own])
     verdicts = np.select(

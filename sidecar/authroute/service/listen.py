@@ -43,7 +43,9 @@ def bind(server: grpc.aio.Server, address: str, tls: Tls | None) -> str:
             port = server.add_insecure_port(address)
     except RuntimeError:
         hint = ", or the TLS files are not a PEM certificate and its key" if tls else ""
-        raise AddressError(f"cannot listen on {address}: it is in use or not allowed{hint}") from None
+        raise AddressError(
+            f"cannot listen on {address}: it is in use or not allowed{hint}"
+        ) from None
     if path:
         path.chmod(0o660)
         return address

@@ -58,14 +58,18 @@ async def serve(options: Options, sink: Sink) -> None:
     sys.setswitchinterval(0.0005)  # how long a background thread may keep a payment waiting
     folder, problems = Folder(options.state_dir), Problems()
     folder.lock()
-    problems.sources.append(lambda: {"log": "nobody is reading stderr"} if sink.is_blocked() else {})
+    problems.sources.append(
+        lambda: {"log": "nobody is reading stderr"} if sink.is_blocked() else {}
+    )
     service = Service(folder, problems, hinted_drains(folder.drains))
     server = grpc.aio.server(options=_SERVER_OPTIONS, maximum_concurrent_rpcs=_MOST_CALLS)
     health_service = health.aio.HealthServicer()
     await health_service.set(_ROUTER, _STATUS.NOT_SERVING)
     add_RouterServicer_to_server(service, server)
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
-    reflection.enable_server_reflection([_ROUTER, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    reflection.enable_server_reflection(
+        [_ROUTER, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
     address = bind(server, options.listen, options.tls)
     if options.metrics:
         from authroute.service.metrics import serve_metrics

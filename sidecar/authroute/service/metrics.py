@@ -65,7 +65,9 @@ class _Metrics(Collector):
 
 def _totals(stats: api.GetStatsResponse) -> Iterator[Metric]:
     reasons = {"learned": stats.learned, **stats.decision_reasons}
-    decisions: Samples = {(_SOURCES[source_of(r)], code(r)): reasons.get(code(r), 0) for r in Reason}
+    decisions: Samples = {
+        (_SOURCES[source_of(r)], code(r)): reasons.get(code(r), 0) for r in Reason
+    }
     yield _counter("decisions", "Payments routed", ["source", "reason"], decisions)
     verdicts = {"accepted": stats.outcomes_accepted, "duplicate": stats.outcomes_duplicate}
     verdicts.update(stats.rejection_reasons)

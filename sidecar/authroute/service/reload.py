@@ -42,7 +42,9 @@ async def follow(path: Path, content: bytes, core: Core) -> None:
                 continue
             tried = seen
             if not seen.strip() and content.strip():
-                raise BadConfigError("it is empty; to return to the defaults, leave a comment in it")
+                raise BadConfigError(
+                    "it is empty; to return to the defaults, leave a comment in it"
+                )
             core.configure(await asyncio.to_thread(_prepare, seen), version_of(seen))
         except Exception as error:
             tried = seen

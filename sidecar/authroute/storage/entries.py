@@ -51,7 +51,9 @@ def segment_name(first_sequence: int, writer: str) -> str:
 
 def segments_in(folder: Path) -> list[tuple[int, Path]]:
     """A sidecar's own files, oldest first, each with its first sequence number."""
-    return [(int(path.name[:16]), path) for path in sorted(folder.glob("[0-9]" * 16 + "*" + SUFFIX))]
+    return [
+        (int(path.name[:16]), path) for path in sorted(folder.glob("[0-9]" * 16 + "*" + SUFFIX))
+    ]
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:

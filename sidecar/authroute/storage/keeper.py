@@ -84,7 +84,10 @@ class Keeper:
         return future
 
     def checkpoint(self) -> None:
-        for part, has_died in ("journal", self._journal.revive()), ("store", self._committer.revive()):
+        for part, has_died in (
+            ("journal", self._journal.revive()),
+            ("store", self._committer.revive()),
+        ):
             if has_died:
                 self.found[part] = "its writer thread died, and was restarted"
         if self._patch is None:

@@ -59,7 +59,9 @@ class Cutter:
         swept = self._sweep(arrays, _SWEEP_PER_CHANGED_BYTE * changed_bytes + _LEAST_SWEEP_BYTES)
         parts = []
         for name, saved in arrays.items():
-            numbers = np.concatenate([saved.changed, swept.get(name, ())], dtype="i4", casting="unsafe")
+            numbers = np.concatenate(
+                [saved.changed, swept.get(name, ())], dtype="i4", casting="unsafe"
+            )
             parts += [numbers, saved.rows.take(numbers)]
         meta = {
             "arrays": [(n, a.rows.itemsize, len(a.rows), a.count) for n, a in arrays.items()],
@@ -71,7 +73,10 @@ class Cutter:
     def _arrays(self) -> Iterator[tuple[str, _Saved]]:
         tables = self._state.router.tables
         for name, table in tables.by_name.items():
-            yield name, _Saved(_opaque(table.rows), int(table.header["used"][0]), take_changed(table))
+            yield (
+                name,
+                _Saved(_opaque(table.rows), int(table.header["used"][0]), take_changed(table)),
+            )
         for name, (rows, used) in tables.dormant.items():
             yield name, _Saved(rows, used, np.arange(0))
         for name, ring in _rings(self._state):
@@ -121,7 +126,9 @@ def restore(config: Config, frames: Iterable[Frame]) -> tuple[State, Cutter, int
         return state, Cutter(state), 0
     counts = {name: count for name, _, _, count in meta["arrays"]}
     tables = Tables(config.limits.keys)
-    tables.dormant = {n: (arrays[n], used) for n, used in counts.items() if not n.startswith(_LEDGER)}
+    tables.dormant = {
+        n: (arrays[n], used) for n, used in counts.items() if not n.startswith(_LEDGER)
+    }
     state = State(config, tables)
     state.totals.restore(meta["totals"])
     state.router.obey(map(Command.model_validate, meta["commands"]))

@@ -36,7 +36,9 @@ def recover(folder: Folder, config: Config) -> Recovered:
     journal_damage: list[str] = []
     sequence = checkpointed
     state.router.on_error = lambda error: None  # it will show again on live traffic
-    for frame in read_frames((p for _, p in segments[max(covered - 1, 0) :]), journal_damage.append):
+    for frame in read_frames(
+        (p for _, p in segments[max(covered - 1, 0) :]), journal_damage.append
+    ):
         if frame.kind == Kind.CONTEXT:
             state.router.obey(map(Command.model_validate, frame.meta["commands"]))
         if frame.sequence <= sequence:

@@ -33,7 +33,9 @@ def boltzmann(candidates: Array, values: Array, temperature: float, exploration:
         best = max(best, values[index])
     for index, option in enumerate(candidates):
         option.score = values[index]
-        option.chance = 1.0 if values[index] == best else math.exp((values[index] - best) / temperature)
+        option.chance = (
+            1.0 if values[index] == best else math.exp((values[index] - best) / temperature)
+        )
         total += option.chance
     for option in candidates:
         option.chance = (1 - exploration) * option.chance / total + exploration / len(candidates)

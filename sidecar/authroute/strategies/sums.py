@@ -11,6 +11,8 @@ from authroute.strategies.records import Array, Record
 from authroute.strategies.table import Fields, Table, new_table, touch_cell, touch_node
 
 MAX_UNSENT_KEYS = 200_000
+_GRAIN_S = 5.0  # busy rows are not faded more often than this
+_LONGEST_STEP_S = 30 * 86_400.0  # so a clock that leaps ahead erases little
 
 
 class Sums(NamedTuple):
@@ -33,38 +35,56 @@ def new_sums(known: Table, lifetimes_s: Sequence[float]) -> Sums:
 @kernel
 def add(sums: Sums, key: np.uint64, cell_key: np.uint64, time: float, amounts: Array) -> None:
     """Add to a key's cell, or to its node if `cell_key` is 0."""
-    add_to(sums.known, sums.fade, key, cell_key, time, amounts)
-    if sums.sharing[0]:
-        add_to(sums.unsent, sums.fade, key, cell_key, time, amounts)
+    add_at(sums, locate(sums.known, key, cell_key), time, amounts)
 
 
 @kernel
-def add_to(
-    table: Table, fade: Array, key: np.uint64, cell_key: np.uint64, time: float, amounts: Array
-) -> None:
+def add_at(sums: Sums, row: int, time: float, amounts: Array) -> None:
+    """The same, for a row of `known` that has been touched."""
+    known = sums.known.rows
+    accumulate(known[row], sums.fade, time, amounts)
+    if sums.sharing[0]:
+        key, cell_key = address_of(known, row)
+        accumulate(sums.unsent.rows[locate(sums.unsent, key, cell_key)], sums.fade, time, amounts)
+
+
+@kernel
+def locate(table: Table, key: np.uint64, cell_key: np.uint64) -> int:
     node = touch_node(table, key)
-    row = table.rows[touch_cell(table, node, cell_key) if cell_key else node]
-    age(row, fade, time)
-    for index in range(len(fade)):
+    return touch_cell(table, node, cell_key) if cell_key else node
+
+
+@kernel
+def address_of(rows: Array, row: int) -> tuple[np.uint64, np.uint64]:
+    if rows[row].touched:
+        return rows[row].key, np.uint64(0)
+    return rows[rows[row].link].key, rows[row].key
+
+
+@kernel
+def accumulate(row: Record, fade: Array, time: float, amounts: Array) -> None:
+    """After a clock was set back, a row simply carries on from the new time."""
+    if not 0 <= time - row.at < _GRAIN_S:
+        fade_into(row.sums, row, fade, time)
+        row.at = time
+    for index in range(len(row.sums)):
         row.sums[index] += amounts[index]
 
 
 @kernel
-def age(row: Record, fade: Array, time: float) -> None:
-    """Bring a row to `time`. After a clock was set back, it simply carries on from there."""
-    elapsed = time - row.at
-    if elapsed > 0:
-        rate, factor = 0.0, 1.0
-        for index in range(len(fade)):
-            if fade[index] != rate:
-                rate, factor = fade[index], kept(fade[index] * elapsed)
-            row.sums[index] *= factor
-    row.at = time
+def fade_into(result: Array, row: Record, fade: Array, time: float) -> None:
+    """A row's sums as of `time`."""
+    elapsed = min(time - row.at, _LONGEST_STEP_S)
+    rate, factor = 0.0, 1.0
+    for index in range(len(row.sums)):
+        if elapsed >= _GRAIN_S and fade[index] != rate:
+            rate, factor = fade[index], kept(fade[index] * elapsed)
+        result[index] = row.sums[index] * factor
 
 
 @kernel
 def kept(lifetimes: float) -> float:
-    """exp(-lifetimes). Busy rows age by tiny steps, where the series is exact and far cheaper."""
-    if lifetimes < 0.01:
-        return 1 - lifetimes * (1 - lifetimes * (0.5 - lifetimes / 6))
+    """exp(-lifetimes). Most steps are tiny, and there the series is exact and far cheaper."""
+    if lifetimes < 0.02:
+        return 1 - lifetimes * (1 - lifetimes * (0.5 - lifetimes * (1 / 6)))
     return math.exp(-lifetimes)

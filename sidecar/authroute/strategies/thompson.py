@@ -26,7 +26,10 @@ def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
             arm, start = arm_of(bandits, node, option), round(value_of(bandits, option.acquirer))
             wins[index] = 1 + arm.wins + max(start, 0)
             losses[index] = 1 + arm.tries - arm.wins + max(-start, 0)
-        if len(candidates) == 2 and min(wins[0], losses[0], wins[1], losses[1]) <= _MOST_EXACT_TERMS:
+        if (
+            len(candidates) == 2
+            and min(wins[0], losses[0], wins[1], losses[1]) <= _MOST_EXACT_TERMS
+        ):
             candidates[0].chance = _beats(wins[0], losses[0], wins[1], losses[1])
             candidates[1].chance = 1 - candidates[0].chance
             continue

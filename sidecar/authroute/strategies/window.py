@@ -21,7 +21,10 @@ def record_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
         latest = count_outcome(bandits, payment, outcomes[i]).latest
         carry = np.uint64(outcomes[i].result != Result.APPROVED)
         for word in range(_WORDS):
-            latest[word], carry = latest[word] << np.uint64(1) | carry, latest[word] >> np.uint64(63)
+            latest[word], carry = (
+                latest[word] << np.uint64(1) | carry,
+                latest[word] >> np.uint64(63),
+            )
 
 
 @kernel

@@ -254,6 +254,7 @@ class ReportOutcomeRequest(_message.Message):
     PAYOUT_FIELD_NUMBER: _builtins.int
     DO_NOT_LEARN_FIELD_NUMBER: _builtins.int
     DECISION_POINT_FIELD_NUMBER: _builtins.int
+    HISTORICAL_FIELD_NUMBER: _builtins.int
     token: _builtins.bytes
     attempt: _builtins.int
     """with payment"""
@@ -272,6 +273,8 @@ class ReportOutcomeRequest(_message.Message):
     """count it, but learn nothing from it"""
     decision_point: _builtins.str
     """with payment"""
+    historical: _builtins.bool
+    """with payment: from a past log, so it is in no rollout group"""
     @_builtins.property
     def payment(self) -> Global___Payment:
         """in place of a token, when the gateway routed by itself; needs an id"""
@@ -290,10 +293,11 @@ class ReportOutcomeRequest(_message.Message):
         payout: _builtins.str = ...,
         do_not_learn: _builtins.bool = ...,
         decision_point: _builtins.str = ...,
+        historical: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["payment", b"payment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "advice_code", b"advice_code", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "payment", b"payment", "payout", b"payout", "response_code", b"response_code", "result", b"result", "time_unix_ms", b"time_unix_ms", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "advice_code", b"advice_code", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "historical", b"historical", "payment", b"payment", "payout", b"payout", "response_code", b"response_code", "result", b"result", "time_unix_ms", b"time_unix_ms", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

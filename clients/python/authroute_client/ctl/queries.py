@@ -49,7 +49,9 @@ def route(session: Session, **request: Any) -> None:
 
 
 @subcommand
-@click.option("--token", default="", help="From `route`. Without it, give the payment and its --id.")
+@click.option(
+    "--token", default="", help="From `route`. Without it, give the payment and its --id."
+)
 @click.option("--acquirer", required=True, help="The one really used.")
 @click.option("--result", type=click.Choice(_RESULTS, case_sensitive=False), required=True)
 @click.option("--code", "response_code", help="Such as iso:05.")

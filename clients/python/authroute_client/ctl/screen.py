@@ -67,7 +67,16 @@ def receipt(answer: api.ReportOutcomeResponse) -> RenderableType:
 def estimates(answer: api.InspectResponse) -> RenderableType:
     if not answer.estimates:
         return line("No acquirer has been seen yet. Name some with --acquirers.")
-    columns = "acquirer", "rate", "95% interval", "outcomes", "level", "chance", "incident", "held by"
+    columns = (
+        "acquirer",
+        "rate",
+        "95% interval",
+        "outcomes",
+        "level",
+        "chance",
+        "incident",
+        "held by",
+    )
     rows = (
         (
             e.acquirer,
@@ -99,7 +108,9 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
         for a in answer.acquirers
     )
     return Group(
-        line(f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} keys"),
+        line(
+            f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} keys"
+        ),
         line(
             f"routed {answer.routed:,}: {answer.learned:,} learned, {answer.static_order:,} static, "
             f"{answer.fallbacks:,} fallback; {answer.unanswered:,} with no final outcome"

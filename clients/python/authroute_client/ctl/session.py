@@ -123,7 +123,9 @@ def as_dict(message: Message) -> dict[str, Any]:
             if field.message_type.GetOptions().map_entry:
                 fields[field.name] = dict(sorted(value.items()))
             else:
-                fields[field.name] = list(map(as_dict, value)) if field.is_repeated else as_dict(value)
+                fields[field.name] = (
+                    list(map(as_dict, value)) if field.is_repeated else as_dict(value)
+                )
     return fields
 
 

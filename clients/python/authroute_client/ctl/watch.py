@@ -36,7 +36,9 @@ def watch(session: Session, every: float, count: int | None) -> None:
         console = screen.console()
         with Live(console=console, auto_refresh=False) as live:
             for look in looks:
-                view = screen.line(look, "red") if isinstance(look, str) else _view(look[0], look[-1])
+                view = (
+                    screen.line(look, "red") if isinstance(look, str) else _view(look[0], look[-1])
+                )
                 if console.is_terminal:
                     live.update(view, refresh=True)
                 else:
@@ -75,7 +77,9 @@ def _view(first: Look, last: Look) -> Any:
         firsts, attempts = now.routed_first - then.routed_first, now.attempts - then.attempts
         rate, bar = percent(now.approved - then.approved, attempts), 20 * firsts // max(routed, 1)
         rows.append((now.name, percent(firsts, routed), f"{attempts:,}", rate, "█" * bar))
-    reasons = {code: n - old.decision_reasons.get(code, 0) for code, n in new.decision_reasons.items()}
+    reasons = {
+        code: n - old.decision_reasons.get(code, 0) for code, n in new.decision_reasons.items()
+    }
     return Group(
         line(
             f"last {ended - began:.0f} s: {routed / (ended - began):,.1f} payments a second, "

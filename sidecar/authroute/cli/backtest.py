@@ -1,0 +1,69 @@
+"""`authroute backtest`."""
+
+from pathlib import Path
+
+import click
+
+from authroute import strategies
+from authroute.cli import terminal
+from authroute.cli.log_options import LOG_FILE, account, log_options, read
+from authroute.lab.backtest import pages
+from authroute.lab.backtest.analysis import backtest
+from authroute.lab.incidents import place_of
+from authroute.lab.logs.reader import Hints
+from authroute.routing.text import scrub
+
+_MOST_LINES = 5
+
+
+@click.command("backtest")
+@click.argument("path", metavar="LOG", type=LOG_FILE)
+@log_options
+@click.option(
+    "--strategy",
+    "names",
+    multiple=True,
+    type=click.Choice(strategies.NAMES),
+    help="Estimate only these, beside the default.",
+)
+@terminal.html_option("backtest.html, or none with --json")
+@terminal.json_option
+def command(
+    path: Path, hints: Hints, names: tuple[str, ...], html: Path | None, as_json: bool
+) -> None:
+    """Estimate what routing would earn on a payment export.
+
+    LOG is CSV, gzipped CSV, Excel, Parquet or JSON Lines, with a row per attempt or rows of counts.
+    """
+    html = html or (None if as_json else terminal.free_name("backtest"))
+    terminal.check_output(html, path)
+    log = read(path, hints)
+    everything = [name for name in strategies.NAMES if name != "multi-fingered"]  # needs payouts
+    with terminal.progress("Estimating") as on_progress:
+        result = backtest(
+            log, list(dict.fromkeys([strategies.DEFAULT, *(names or everything)])), on_progress
+        )
+    figures = result.figures
+    if html:
+        pages.backtest_page(scrub(path.name), result, account(log)).write(html)
+    if as_json:
+        terminal.print_json(figures)
+        return
+    terminal.say(*account(log), f"Payments: {figures['payments']:,}; {figures['retry_rule']}")
+    columns, rows = pages.acquirer_table(figures)
+    terminal.show_table(columns, rows[:20])
+    for each in figures["not_comparable"][:_MOST_LINES]:
+        terminal.say(
+            f"Not comparable: {each['acquirer']} on {each['where']}, {each['attempts']:,} attempts"
+        )
+    for each in figures["incidents"][:_MOST_LINES]:
+        terminal.say(
+            f"Incident: {each['acquirer']} on {place_of(each)} fell from {each['usual_rate']:.1%} to "
+            f"{each['rate']:.1%}, {each['start']} to {each['end']}"
+        )
+    terminal.show_table(*pages.gain_table(figures))
+    terminal.show_table(*pages.weighted_table(figures))
+    terminal.say(
+        f"Verdict: {figures['verdict'].replace('-', ' ')}: {figures['reason']}.", style="bold"
+    )
+    terminal.say(f"The full report, with its assumptions, is in {html}")

@@ -1,0 +1,130 @@
+"""What a log shows by itself: rates, where acquirers can be compared, and the BIN profile."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.backtest.strata import Strata
+from authroute.lab.logs.reader import Log
+from authroute.lab.profile import traits_of
+from authroute.strategies.proportions import normal_below, two_proportion_z, wilson
+from authroute.strategies.records import Array
+
+_SHOWN_FIELDS = (
+    "variant",
+    "issuer_country",
+    "merchant",
+    "interaction",
+    "three_ds",
+    "issuer",
+    "bin",
+)
+_MOST_VALUES, _MOST_PROFILE_CELLS = 8, 4_000_000
+_COMPARABLE_SHARE = 0.05  # of an acquirer's payments
+
+
+def rate_of(attempts: int, approved: int) -> dict[str, Any]:
+    return {
+        "attempts": int(attempts),
+        "approved": int(approved),
+        "rate": approved / max(attempts, 1),
+        "interval": wilson(approved, attempts),
+    }
+
+
+def by_acquirer(log: Log) -> dict[str, dict[str, Any]]:
+    """Every attempt, retries included. The busiest first."""
+    sums = np.zeros((2, len(log.acquirers)), np.int64)
+    for own, name in zip(sums, ("attempts", "approved"), strict=True):
+        np.add.at(own, log.rows["acquirer"], log.rows[name])
+    order = sorted(np.flatnonzero(sums[0]), key=lambda i: (-sums[0, i], log.acquirers[i]))
+    return {log.acquirers[i]: rate_of(*sums[:, i].tolist()) for i in order}
+
+
+def by_segment(log: Log, strata: Strata) -> list[dict[str, Any]]:
+    """First attempts by the busiest values of each field, each against that value's busiest acquirer."""
+    compared = (pl.col("attempts") * pl.col("is_compared")).alias("compared")
+    columns = "segment", "acquirer", "attempts", "approved", compared
+    cells = pl.concat(period.select(columns) for period in strata.periods)
+    cells = cells.group_by("segment", "acquirer").sum()
+    rows = []
+    for field in (name for name in _SHOWN_FIELDS if name in log.mapping):
+        own = cells.with_columns(value=log.segments[field].gather(cells["segment"])).drop("segment")
+        own = own.filter(pl.col("value") != "").group_by("value", "acquirer").sum()
+        sizes = own.group_by("value").agg(pl.col("attempts").sum())
+        for value in sizes.sort("attempts", "value", descending=[True, False])["value"][
+            :_MOST_VALUES
+        ]:
+            ranked = (
+                own.filter(value=value)
+                .sort("attempts", "acquirer", descending=[True, False])
+                .to_dicts()
+            )
+            rows += [_segment_row(log, field, each, ranked[0]) for each in ranked]
+    return rows
+
+
+def _segment_row(
+    log: Log, field: str, own: dict[str, Any], busiest: dict[str, Any]
+) -> dict[str, Any]:
+    counts = (float(each[name]) for each in (own, busiest) for name in ("approved", "attempts"))
+    return {
+        "field": field,
+        "value": own["value"],
+        "acquirer": log.acquirers[own["acquirer"]],
+        **rate_of(own["attempts"], own["approved"]),
+        "p_value": None if own is busiest else 2 * normal_below(-abs(two_proportion_z(*counts))),
+        "compared_share": own["compared"] / own["attempts"],
+        "comparable": own["compared"] >= _COMPARABLE_SHARE * own["attempts"],
+    }
+
+
+def not_comparable(
+    log: Log, strata: Strata, segments: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Acquirers that have nearly no payments like another's: anywhere, or within one variant."""
+    attempts, compared = np.zeros((2, len(log.acquirers)))
+    for period in strata.periods:
+        np.add.at(attempts, period["acquirer"].to_numpy(), period["attempts"].to_numpy())
+        own = period.filter("is_compared")
+        np.add.at(compared, own["acquirer"].to_numpy(), own["attempts"].to_numpy())
+    alone = [
+        {"acquirer": log.acquirers[i], "where": "all traffic", "attempts": int(attempts[i])}
+        for i in np.flatnonzero(compared < _COMPARABLE_SHARE * attempts)
+    ]
+    if log.segments.get_column("variant", default=pl.Series([""])).n_unique() > 1:
+        alone = [each for each in alone if not _has_variants(each["acquirer"], segments)] + [
+            {"acquirer": row["acquirer"], "where": row["value"], "attempts": row["attempts"]}
+            for row in segments
+            if row["field"] == "variant" and not row["comparable"]
+        ]
+    return sorted(alone, key=lambda each: (-each["attempts"], each["acquirer"]))
+
+
+def _has_variants(acquirer: str, segments: list[dict[str, Any]]) -> bool:
+    return any(row["field"] == "variant" and row["acquirer"] == acquirer for row in segments)
+
+
+def bin_traits(log: Log, acquirers: list[str]) -> tuple[Array, list[str]] | None:
+    """For the two busiest acquirers. None without BINs, days, or any BIN that used both."""
+    if "bin" not in log.mapping or "time" not in log.rows or len(acquirers) < 2:
+        return None
+    names, bin_of = np.unique(log.segments["bin"].to_numpy().astype(str), return_inverse=True)
+    day = (log.rows["time"] // 86_400_000).astype(np.int32)
+    days = min(int(np.ptp(day)) + 1, max(_MOST_PROFILE_CELLS // len(names), 2))
+    day -= day.max() - days + 1
+    sums = np.zeros((2, 2, days, len(names)))
+    for side, name in enumerate(acquirers[:2]):
+        own = (log.rows["acquirer"] == log.acquirers.index(name)) & (day >= 0)
+        cell = (
+            day[own].astype(np.int64) * len(names)
+            + bin_of.astype(np.int32)[log.rows["segment"][own]]
+        )
+        for kind, column in enumerate(("attempts", "approved")):
+            np.add.at(sums[side, kind].reshape(-1), cell, log.rows[column][own])
+    rates = sums[:, 1] / np.where(sums[:, 0], sums[:, 0], np.nan)
+    gaps = rates[0] - rates[1]
+    is_known = ~np.isnan(gaps).all(axis=0) & (names != "")
+    traits = traits_of(sums[:, 0].sum(axis=0), gaps)
+    return (traits[is_known], names[is_known].tolist()) if is_known.any() else None

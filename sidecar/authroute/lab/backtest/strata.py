@@ -1,0 +1,112 @@
+"""Groups first attempts into strata: one segment in one period. Acquirers are compared only there.
+
+Logs are biased, as a backup acquirer sees the hard cases and routing changes with the calendar.
+Shorter periods remove more of that bias but leave fewer comparisons.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.logs.reader import Log
+from authroute.strategies.records import MAX_OPTIONS, Array
+
+_PERIODS = (128, 64, 32, 16, 8)
+_KEPT = 0.8  # of the comparisons that the longest periods allow
+_LEAST_SHARE, _LEAST_ATTEMPTS = 0.02, 30  # an acquirer needs one of these to count as used
+_KEYS = ["segment", "acquirer"]
+WEIGHTED = ("weight", "weighted_wins", "squares", "squared_wins")
+
+
+class Strata(NamedTuple):
+    """Each period has a row per segment and acquirer, sorted: `attempts`, `approved`, whether the
+    acquirer `is_used` enough, and `is_compared`; with probabilities, also the WEIGHTED sums."""
+
+    periods: list[pl.DataFrame]
+    times: list[float]
+    is_by_time: bool  # or else the periods are random folds
+    payments: int
+
+    @property
+    def compared(self) -> int:
+        return sum(int(each.filter("is_compared")["attempts"].sum()) for each in self.periods)
+
+
+def stratify(log: Log, is_first: Array) -> Strata:
+    """Which periods are used depends on the routing alone, never on the outcomes."""
+    times = log.rows.get("time", np.zeros(1))
+    sample = np.sort(times[:: 1 + len(times) // 1_000_000])
+    starts = np.unique(sample[np.arange(_PERIODS[0]) * len(sample) // _PERIODS[0]])
+    if len(starts) < _PERIODS[-1]:
+        folds = _random_folds(log, is_first)
+        return _strata(list(map(_marked, folds)), [0.0] * len(folds), False)
+    period = np.maximum(np.searchsorted(starts, times, "right") - 1, 0).astype(np.uint8)
+    finest = [
+        _summed(_frame(log, np.flatnonzero((period == p) & is_first))) for p in range(len(starts))
+    ]
+    chosen, least = None, 0.0
+    for count in reversed(_PERIODS):
+        size = -(-len(finest) // count)
+        joined = (_summed(pl.concat(finest[p : p + size])) for p in range(0, len(finest), size))
+        strata = _strata(list(map(_marked, joined)), (starts[::size] / 1000).tolist(), True)
+        if strata.compared < least:
+            break
+        chosen, least = strata, least or _KEPT * strata.compared
+    assert chosen
+    return chosen
+
+
+def has_probabilities(log: Log) -> bool:
+    chances = log.rows.get("probability")
+    return chances is not None and bool(((chances > 0) & (chances <= 1)).all())
+
+
+def _strata(periods: list[pl.DataFrame], times: list[float], is_by_time: bool) -> Strata:
+    return Strata(periods, times, is_by_time, sum(int(p["attempts"].sum()) for p in periods))
+
+
+def _frame(log: Log, rows: Array) -> pl.DataFrame:
+    frame = pl.DataFrame({name: log.rows[name][rows] for name in (*_KEYS, "attempts", "approved")})
+    frame = frame.cast({"attempts": pl.Int64, "approved": pl.Int64})
+    return (
+        frame.with_columns(probability=log.rows["probability"][rows])
+        if "probability" in log.rows
+        else frame
+    )
+
+
+def _summed(frame: pl.DataFrame) -> pl.DataFrame:
+    if "probability" in frame.columns:
+        chance, counts = pl.col("probability"), (pl.col("attempts"), pl.col("approved"))
+        sums = (count / chance**power for power in (1, 2) for count in counts)
+        frame = frame.with_columns(**dict(zip(WEIGHTED, sums, strict=True))).drop("probability")
+    return frame.group_by(_KEYS).sum()
+
+
+def _marked(period: pl.DataFrame) -> pl.DataFrame:
+    attempts = pl.col("attempts")
+    is_used = (attempts >= _LEAST_ATTEMPTS) | (
+        attempts >= _LEAST_SHARE * attempts.sum().over("segment")
+    )
+    if period["acquirer"].n_unique() > MAX_OPTIONS:
+        is_used &= attempts.rank("ordinal", descending=True).over("segment") <= MAX_OPTIONS
+    period = period.sort(_KEYS).with_columns(is_used=is_used)
+    return period.with_columns(
+        is_compared=pl.col("is_used") & (pl.col("is_used").sum().over("segment") > 1)
+    )
+
+
+def _random_folds(log: Log, is_first: Array) -> list[pl.DataFrame]:
+    """File order would not do: a file may be sorted by its outcomes."""
+    frame, rng = _frame(log, np.flatnonzero(is_first)), np.random.default_rng(0)
+    others = [name for name in frame.columns if name not in ("attempts", "approved")]
+    frame = frame.group_by(others).sum().sort(others)
+    wins = frame["approved"].to_numpy()
+    losses, folds = frame["attempts"].to_numpy() - wins, []
+    for left in range(_PERIODS[-2], 0, -1):
+        won, lost = rng.binomial(wins, 1 / left), rng.binomial(losses, 1 / left)
+        wins, losses = wins - won, losses - lost
+        fold = frame.with_columns(attempts=won + lost, approved=won).filter(pl.col("attempts") > 0)
+        folds.append(_summed(fold))
+    return folds

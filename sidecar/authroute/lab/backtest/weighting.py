@@ -1,0 +1,91 @@
+"""Off-policy estimates from logged probabilities: IPS, self-normalised IPS and doubly robust."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.backtest.strata import WEIGHTED, Strata
+from authroute.strategies.proportions import Z_95
+from authroute.strategies.records import Array
+
+
+def find_menus(strata: Strata, segments: pl.DataFrame) -> pl.DataFrame:
+    """The acquirers taken as eligible in each segment: all that its merchant and country used."""
+    scope = [name for name in ("merchant", "issuer_country") if name in segments.columns]
+    markets = segments.select(
+        segment=pl.int_range(pl.len(), dtype=pl.Int32),
+        market=pl.struct(scope).hash() if scope else 0,
+    )
+    used = pl.concat(period.select("segment", "acquirer") for period in strata.periods).unique()
+    offered = used.join(markets, "segment").select("market", "acquirer").unique()
+    return markets.join(offered, "market").select("segment", "acquirer").sort(pl.all())
+
+
+class Weighting:
+    """Adds up one policy's estimates, a period at a time."""
+
+    def __init__(self, menus: pl.DataFrame) -> None:
+        self._menus = menus
+        self._sums = np.zeros(8)
+
+    def menu(self, period: pl.DataFrame) -> pl.DataFrame:
+        return self._menus.join(period, "segment", "semi", maintain_order="left")
+
+    def add(self, period: pl.DataFrame, chances: Array, rates: Array) -> None:
+        """Chances and modelled rates are for `menu(period)`, from earlier periods only."""
+        cells = self.menu(period).with_columns(chance=chances, rate=rates)
+        cells = cells.with_columns(
+            modelled=(pl.col("chance") * pl.col("rate")).sum().over("segment")
+        )
+        cells = period.join(cells, ["segment", "acquirer"])
+        attempts, chance, rate, modelled, weight, wins, squares, squared_wins = (
+            cells[name].to_numpy() for name in ("attempts", "chance", "rate", "modelled", *WEIGHTED)
+        )
+        correction = chance * (wins - rate * weight)
+        squared_errors = chance**2 * (squared_wins * (1 - 2 * rate) + squares * rate**2)
+        terms = (
+            attempts,
+            cells["approved"].to_numpy(),
+            chance * weight,
+            chance * wins,
+            chance**2 * squares,
+            chance**2 * squared_wins,
+            attempts * modelled + correction,
+            attempts * modelled**2 + 2 * modelled * correction + squared_errors,
+        )
+        self._sums += [each.sum() for each in terms]
+
+    def estimates(self) -> dict[str, Any]:
+        """Approval rates, as fractions, with 95% intervals."""
+        count, approved, weight, wins, squares, squared_wins, robust, robust_squares = self._sums
+        ips, snips, dr = wins / count, wins / max(weight, 1e-300), robust / count
+        variances = {
+            "ips": (ips, (squared_wins / count - ips**2) / count),
+            "snips": (
+                snips,
+                (squared_wins * (1 - 2 * snips) + squares * snips**2) / max(weight, 1) ** 2,
+            ),
+            "doubly_robust": (dr, (robust_squares / count - dr**2) / count),
+        }
+        estimates: dict[str, Any] = {"logged": approved / count}
+        for name, (value, variance) in variances.items():
+            half = Z_95 * math.sqrt(max(variance, 0))
+            estimates |= {name: value, f"{name}_interval": [value - half, value + half]}
+        return estimates | {"effective_sample_size": weight**2 / max(squares, 1e-300)}
+
+
+def even_split(strata: Strata, menus: pl.DataFrame) -> dict[str, Any]:
+    """The uniform policy, with each acquirer's rate so far as the model."""
+    weighting = Weighting(menus)
+    attempts, approved = np.zeros((2, menus["acquirer"].to_numpy().max() + 1))
+    for period in strata.periods:
+        menu = weighting.menu(period)
+        chances = 1 / menu.select(pl.len().over("segment")).to_series().to_numpy()
+        overall = approved.sum() / max(attempts.sum(), 1)
+        rates = (approved + 10 * overall) / (attempts + 10)
+        weighting.add(period, chances, rates[menu["acquirer"].to_numpy()])
+        np.add.at(attempts, period["acquirer"].to_numpy(), period["attempts"].to_numpy())
+        np.add.at(approved, period["acquirer"].to_numpy(), period["approved"].to_numpy())
+    return weighting.estimates()

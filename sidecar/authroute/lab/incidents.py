@@ -1,0 +1,172 @@
+"""Finds incidents in hindsight: runs of hours in which an acquirer did far worse than it usually
+does with the same kinds of payment."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from authroute.jit import kernel
+from authroute.lab.page import Page
+from authroute.strategies.records import Array
+
+HOUR_MS = 3_600_000
+_SCOPES = ("issuer_country", "issuer", "variant", "interaction", "merchant")
+_LARGEST_PLACES, _MOST_CELLS, _MOST_SHOWN = 30, 4_000_000, 20
+_FALL = 0.6  # the scan looks for a rate of about this much of the usual
+_LEAST_FALL = 0.15  # of the others, to say that they fell too
+_LEAST_EVIDENCE = 12.0  # in nats, above the logarithm of the cells scanned
+
+
+class Traffic(NamedTuple):
+    """Rows of attempts, or of counts."""
+
+    time_ms: Array
+    segment: Array
+    acquirer: Array
+    attempts: Array
+    approved: Array
+
+
+def find_incidents(
+    traffic: Traffic, segments: pl.DataFrame, acquirers: list[str]
+) -> list[dict[str, Any]]:
+    """The clearest first. An incident is told once, at the scope that shows it best."""
+    start = int(traffic.time_ms.min()) // HOUR_MS * HOUR_MS
+    most = max(_MOST_CELLS // (_LARGEST_PLACES * len(acquirers)), 100)
+    step = HOUR_MS * (1 + (int(traffic.time_ms.max()) - start) // HOUR_MS // most)
+    hour = ((traffic.time_ms - start) // step).astype(np.int32)
+    usual = _usual_rates(traffic, segments.height, len(acquirers))
+    volume = np.zeros(segments.height)
+    np.add.at(volume, traffic.segment, traffic.attempts)
+    found = []
+    for scope in ("all", *(name for name in _SCOPES if name in segments.columns)):
+        names, place = _places(segments, scope, volume)
+        sums = np.zeros((len(names) + 1, len(acquirers), hour.max() + 1, 3))
+        _add_up(traffic, hour, usual, place, sums)
+        threshold = _LEAST_EVIDENCE + math.log(sums[..., 0].size)
+        for where, acquirer in np.argwhere(sums[:-1, :, :, 0].any(axis=2)):
+            own, others = sums[where, acquirer], sums[where].sum(axis=0) - sums[where, acquirer]
+            for evidence, first, end in _falls(own.copy(), threshold):
+                during, rest = own[first:end].sum(axis=0), others[first:end].sum(axis=0)
+                outside = own.sum(axis=0) - during
+                incident = {
+                    "acquirer": acquirers[acquirer],
+                    "scope": scope,
+                    "where": names[where],
+                    "start": _moment(start + first * step),
+                    "end": _moment(start + end * step),
+                    "attempts": int(during[0]),
+                    "rate": during[1] / during[0],
+                    "usual_rate": outside[1] / max(outside[0], 1),
+                    "others_fell_too": bool(rest[0] > 30 and rest[1] < (1 - _LEAST_FALL) * rest[2]),
+                }
+                found.append((evidence, incident))
+    told: list[dict[str, Any]] = []
+    for _, incident in sorted(found, key=lambda each: -each[0]):
+        if not any(_overlap(incident, other) for other in told):
+            told.append(incident)
+    return told[:_MOST_SHOWN]
+
+
+def _usual_rates(traffic: Traffic, segments: int, acquirers: int) -> Array:
+    """By row: its acquirer's rate in its segment, over the whole log."""
+    cell = traffic.segment.astype(np.int64) * acquirers + traffic.acquirer
+    if segments * acquirers > len(cell):
+        cell = np.unique(cell, return_inverse=True)[1]
+    attempts, approved = np.zeros((2, cell.max() + 1))
+    np.add.at(attempts, cell, traffic.attempts)
+    np.add.at(approved, cell, traffic.approved)
+    return (approved / np.maximum(attempts, 1)).astype(np.float32)[cell]
+
+
+def _places(segments: pl.DataFrame, scope: str, volume: Array) -> tuple[list[str], Array]:
+    """The busiest values of a field, and each segment's index among them, or one past the end."""
+    if scope == "all":
+        return [""], np.zeros(segments.height, np.int64)
+    sizes = segments.select(scope, volume=volume).filter(pl.col(scope) != "").group_by(scope).sum()
+    names = sizes.sort("volume", scope, descending=True)[scope].head(_LARGEST_PLACES).to_list()
+    numbers = dict(zip(names, range(len(names)), strict=True))
+    return names, np.array([numbers.get(name, len(names)) for name in segments[scope].to_list()])
+
+
+@kernel
+def _add_up(traffic: Traffic, hour: Array, usual: Array, place: Array, sums: Array) -> None:
+    for row, segment in enumerate(traffic.segment):
+        own = sums[place[segment], traffic.acquirer[row], hour[row]]
+        own[0] += traffic.attempts[row]
+        own[1] += traffic.approved[row]
+        own[2] += traffic.attempts[row] * usual[row]
+
+
+def _falls(hours: Array, threshold: float) -> list[tuple[float, int, int]]:
+    """Each run with the highest likelihood ratio, found in turn. `hours` is used up."""
+    falls = []
+    while len(falls) < _MOST_SHOWN:
+        attempts, approved, expected = hours.T
+        usual = (expected / np.maximum(attempts, 1)).clip(0, 0.99)
+        evidence = approved * math.log(_FALL) + (attempts - approved) * np.log(
+            (1 - _FALL * usual) / (1 - usual)
+        )
+        running = np.concatenate([[0], evidence.cumsum()])
+        rise = running - np.minimum.accumulate(running)
+        end = int(rise.argmax())
+        first = end - int(running[end::-1].argmin())
+        if rise[end] < threshold:
+            return falls
+        falls.append((float(rise[end]), first, end))
+        hours[first:end] = 0
+    return falls
+
+
+def _overlap(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    is_elsewhere = one["scope"] == other["scope"] and one["where"] != other["where"]
+    at_once = one["start"] < other["end"] and other["start"] < one["end"]
+    return one["acquirer"] == other["acquirer"] and at_once and not is_elsewhere
+
+
+def _moment(unix_ms: int) -> str:
+    return f"{datetime.fromtimestamp(unix_ms / 1000, UTC):%Y-%m-%d %H:%M}"
+
+
+def place_of(incident: dict[str, Any]) -> str:
+    return (
+        "all traffic" if incident["scope"] == "all" else f"{incident['scope']} {incident['where']}"
+    )
+
+
+def add_incidents(page: Page, incidents: list[dict[str, Any]]) -> None:
+    page.section(
+        "Incidents",
+        "Hours in which an acquirer did far worse than it usually does with the same kinds of "
+        "payment. Times are UTC."
+        if incidents
+        else "None was found.",
+    )
+    page.table(
+        [
+            "acquirer",
+            "where",
+            "from",
+            "until",
+            "attempts",
+            "approved",
+            "otherwise",
+            "others fell too",
+        ],
+        (
+            [
+                each["acquirer"],
+                place_of(each),
+                each["start"],
+                each["end"],
+                f"{each['attempts']:,}",
+                f"{each['rate']:.1%}",
+                f"{each['usual_rate']:.1%}",
+                "yes" if each["others_fell_too"] else "no",
+            ]
+            for each in incidents
+        ),
+    )

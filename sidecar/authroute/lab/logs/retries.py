@@ -1,0 +1,50 @@
+"""Tells retries from first attempts. A retry is a card that has failed once, so it does worse."""
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.logs.reader import Log
+from authroute.strategies.records import Array
+
+_RETRY_WITHIN_MS = 60_000
+
+
+def number_attempts(log: Log) -> tuple[Array, str]:
+    """Each row's attempt, from 0, and the rule that was used."""
+    rows, none = log.rows, np.zeros(log.rows_used, np.uint8)
+    if "attempt" in rows:
+        first = min(rows["attempt"].min(), 1)
+        return rows["attempt"] - first, f"'{log.mapping['attempt']}' above {first} is a retry"
+    if log.has_counts:
+        return none, "rows of counts cannot show retries, so each attempt counts as a payment"
+    if "id" in rows and (numbers := _follow(rows, rows["id"], rows["id"] > 0, np.inf)).any():
+        return numbers, f"an attempt after a failure with the same '{log.mapping['id']}' is a retry"
+    if "amount" in rows and "time" in rows and (rows["time"] % 3_600_000).any():
+        same = rows["segment"].astype(np.uint64)
+        same *= np.uint64(0x9E3779B97F4A7C15)
+        same ^= rows["amount"]
+        fields = [
+            log.mapping[role] for role in ("amount", *log.segments.columns) if role in log.mapping
+        ]
+        rule = f"an attempt within 60 s of a failure with the same {', '.join(fields)} is a retry"
+        return _follow(rows, same, rows["amount"] > 0, _RETRY_WITHIN_MS), rule
+    return none, "nothing in the log shows retries, so each attempt counts as a payment"
+
+
+def _follow(rows: dict[str, Array], payment: Array, is_known: Array, within_ms: float) -> Array:
+    """Counts the failures in a row before each attempt of the same payment."""
+    numbers = np.zeros(len(payment), np.uint8)
+    parts = 1 + len(payment) // 2_000_000  # sorting all at once would double the memory
+    part_of = ((payment >> np.uint64(32)).astype(np.uint32) % parts).astype(np.uint16)
+    for part in range(parts):
+        own = np.flatnonzero((part_of == part) & is_known)
+        times = rows["time"][own] if "time" in rows else own
+        # At the same moment, the approval came last.
+        keys = pl.DataFrame({"payment": payment[own], "time": times, "won": rows["approved"][own]})
+        order = keys.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy()
+        own, times = own[order], times[order]
+        is_retry = (np.diff(payment[own]) == 0) & (np.diff(times) <= within_ms)
+        is_retry &= rows["approved"][own[:-1]] == 0
+        places = np.arange(1, len(own))
+        numbers[own[1:]] = np.minimum(places - np.maximum.accumulate(places * ~is_retry), 255)
+    return numbers

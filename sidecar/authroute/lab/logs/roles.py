@@ -1,0 +1,126 @@
+"""Which column plays which role. Where two could, it asks."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from authroute.routing.text import scrub
+
+
+class LogError(Exception):
+    """The file cannot be read as it is. The text says why, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrub(message))
+
+
+# Usual headers, in lower case and without punctuation. An earlier tier beats a later one.
+_HEADERS = {
+    "time": (
+        "time timestamp tmsp datetime ts created createdat creationdate createddate createdutc "
+        "createddateutc transactiontime transactiondate paymentdate paymenttime eventtime timeutc "
+        "timeunixms attemptedat",
+        "date day hr hour datum bookingdate processedat",
+    ),
+    "acquirer": (
+        "acquirer acquirername acquirerid psp processor gateway pg connector paymentgateway",
+        "acquireraccount provider paymentprovider route",
+    ),
+    "approved": (
+        "approved success successes successful approvals authorised authorized isapproved "
+        "issuccess succeeded status result outcome paymentstatus transactionstatus authresult "
+        "resultcode acquirerresponse",
+        "state response responsecode type recordtype",
+    ),
+    "attempts": ("attempts tries", "t count transactions txns payments n total volume"),
+    "rate": ("rate approvalrate authrate successrate authorizationrate authorisationrate",),
+    "merchant": ("merchant merchantaccount merchantid merchantname mid", "shop store"),
+    "company": ("company companyaccount",),
+    "issuer_country": (
+        "issuercountry issuercountrycode issuingcountry cardcountry bincountry cardissuecountry",
+        "country countrycode",
+    ),
+    "issuer": ("issuer issuername issuingbank issuerbank", "bank bankname"),
+    "bin": ("bin iin cardbin issuerid bin8", "bin6 first6 cardfirst6"),
+    "variant": (
+        "variant paymentmethodvariant txvariant",
+        "card cardbrand brand scheme cardscheme network paymentmethod pmt",
+        "cardtype",
+    ),
+    "interaction": ("interaction shopperinteraction", "subtype channel"),
+    "currency": ("currency currencycode",),
+    "three_ds": ("3dsecured 3dsecure 3ds threeds is3ds",),
+    "amount": ("amount amountminor",),
+    "id": ("paymentid", "orderid merchantreference", "id transactionid pspreference reference"),
+    "attempt": ("attempt attemptnumber attemptno",),
+    "probability": ("probability propensity propensityscore chance",),
+}
+ROLES = tuple(_HEADERS)
+SEGMENT_ROLES = (
+    "company",
+    "merchant",
+    "issuer_country",
+    "issuer",
+    "bin",
+    "variant",
+    "interaction",
+    "currency",
+    "three_ds",
+)
+_KNOWN = {name for tiers in _HEADERS.values() for tier in tiers for name in tier.split()}
+
+
+def plain(text: str) -> str:
+    """Without case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*\)|[\W_]", "", text).casefold()
+
+
+def familiarity(cells: Sequence[str], overrides: Mapping[str, str]) -> int:
+    """How much a row looks like the header."""
+    return len(
+        {plain(cell) for cell in cells} & (_KNOWN | {*map(plain, overrides.values())} - {""})
+    )
+
+
+def find_roles(headers: Sequence[str], overrides: Mapping[str, str]) -> dict[str, int]:
+    """Each role's column. `time_of_day` is set where the date has a column of its own."""
+    names = list(map(plain, headers))
+    roles = {r: _named(headers, r, header) for r, header in overrides.items() if header}
+    if "time" not in overrides and {"date", "time"} <= set(names):
+        roles |= {"time": names.index("date"), "time_of_day": names.index("time")}
+    for role, tiers in _HEADERS.items():
+        for tier in tiers if role not in overrides.keys() | roles.keys() else ():
+            found = [i for i, name in enumerate(names) if name in tier.split()]
+            if len(found := [i for i in found if i not in roles.values()]) > 1:
+                first, second = (headers[i] for i in found[:2])
+                raise LogError(
+                    f"both '{first}' and '{second}' could be the {role} column. "
+                    f"Choose with --column '{role}={first}'"
+                )
+            if found:
+                roles[role] = found[0]
+                break
+    if "approved" in roles and "rate" not in overrides:
+        roles.pop("rate", None)
+    if "rate" in roles and "attempts" in roles:
+        roles.pop("approved", None)
+    for role in ("acquirer", "rate" if {"rate", "attempts"} <= roles.keys() else "approved"):
+        if role not in roles:
+            raise LogError(
+                f"no column looks like the {role} column. Name it with --column {role}=HEADER. "
+                f"The headers are: {_listed(headers)}"
+            )
+    return roles
+
+
+def _named(headers: Sequence[str], role: str, wanted: str) -> int:
+    for same in (str.strip, plain):
+        found = [i for i, header in enumerate(headers) if same(header) == same(wanted)]
+        if len(found) > 1:
+            raise LogError(f"two columns are named '{wanted}'; rename one of them")
+        if found:
+            return found[0]
+    raise LogError(f"--column {role}: no header is '{wanted}'. The headers are: {_listed(headers)}")
+
+
+def _listed(headers: Sequence[str]) -> str:
+    return ", ".join(header[:40] for header in headers[:40]) + " ..." * (len(headers) > 40)

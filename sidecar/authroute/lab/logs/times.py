@@ -1,0 +1,112 @@
+"""Reads times in their usual spellings, as milliseconds since 1970. With no zone, UTC is assumed."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Literal
+
+import polars as pl
+
+from authroute.lab.logs.roles import LogError
+
+DateOrder = Literal["dmy", "mdy"]
+
+_DAY_AND_MONTH = r"^(\d{1,2})[-/. ](\d{1,2})[-/. ](?:\d{4}|\d{2})(?:\D|$)"
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
+_SPELT_DATES = ("%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y")
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H%M%S")
+_ZONES = ("", "%#z", " %#z", " UTC", " GMT")
+_MOST_TRIES = 12
+_EXCEL_1970 = 25_569
+
+
+def find_date_order(chunks: Iterable[pl.Series]) -> DateOrder:
+    """Reads on only while the dates could be either way round."""
+    example = None
+    for texts in chunks:
+        if texts.dtype != pl.String or not texts.head(1000).str.contains(_DAY_AND_MONTH).any():
+            if example is None:
+                return "dmy"  # no date here needs it
+            continue
+        parts = texts.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32)
+        day_first, month_first = ((column > 12).any() for column in parts)
+        if day_first and month_first:
+            raise LogError("some dates start with the day and others with the month")
+        if day_first or month_first:
+            return "dmy" if day_first else "mdy"
+        example = texts.drop_nulls()[0]
+    if example is None:
+        return "dmy"
+    raise LogError(
+        f"is '{example}' day first or month first? Say so with --date-order dmy or --date-order mdy"
+    )
+
+
+class TimeReader:
+    def __init__(self, order: DateOrder) -> None:
+        first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
+        short = [f"{first}{s}{second}{s}{year}" for year in ("%y", "%Y") for s in "/.- "]
+        # Day-and-month forms come first: %Y alone would also accept a two-digit day.
+        dates = (*short, *_DATES, *_SPELT_DATES)
+        clocks = [s + c + z for z, c, s in itertools.product(_ZONES, _CLOCKS, (" ", "T", ", "))]
+        self._dates, self._clocks = dates, ["", *clocks]
+        self._found: list[str] = []
+
+    def read(self, column: pl.Series) -> pl.Series:
+        """Null where a time is missing or makes no sense."""
+        if column.dtype.is_temporal():
+            return column.dt.epoch("ms")
+        texts = column.cast(pl.String)
+        times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
+        unread = texts.is_not_null().arg_true()
+        formats, hopeless = list(self._found), 0
+        while len(unread) and hopeless < _MOST_TRIES:
+            rest = texts.gather(unread)
+            if not (spelling := formats.pop(0) if formats else self._discover(rest[0])):
+                unread, hopeless = unread.filter(rest != rest[0]), hopeless + 1
+                continue
+            read = _parse(rest, spelling)
+            times = times.scatter(unread, read)
+            unread = unread.filter(read.is_null())
+        return times
+
+    def _discover(self, text: str) -> str | None:
+        one = pl.Series([text])
+        # A date that fits the start narrows the search for the rest.
+        dates = [d for d in self._dates if one.str.to_date(d, strict=False, exact=False)[0]]
+        spellings = [
+            "number",
+            *(d + c for d in dates for c in self._clocks),
+            *(f"{d} %H" for d in dates),
+        ]
+        found = next((each for each in spellings if _parse(one, each)[0] is not None), None)
+        if found:
+            self._found.append(found)
+        return found
+
+
+def _parse(texts: pl.Series, spelling: str) -> pl.Series:
+    if spelling == "number":
+        return _from_number(
+            texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        )
+    if spelling.endswith("%H"):
+        texts, spelling = texts + ":00", f"{spelling}:%M"
+    times = texts.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch(
+        "ms"
+    )
+    return times.set(~times.is_between(0, 2**43).fill_null(True), None)
+
+
+def _from_number(numbers: pl.Series) -> pl.Series:
+    """Told apart by size: a day's number, Excel's days, or seconds to nanoseconds since 1970."""
+    value = pl.first()
+    millis = (
+        pl.when(value.is_between(0, 9999))
+        .then(value * 86_400_000)
+        .when(value.is_between(_EXCEL_1970, 99_999))
+        .then(((value - _EXCEL_1970) * 86_400).round() * 1000)
+    )
+    for per_second in (1, 1e3, 1e6, 1e9):
+        is_recent = value.is_between(1e8 * per_second, 1e10 * per_second)
+        millis = millis.when(is_recent).then(value * (1000 / per_second))
+    return numbers.to_frame().select(millis.round().cast(pl.Int64)).to_series()

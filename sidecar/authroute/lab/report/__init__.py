@@ -1,0 +1,1 @@
+"""What live routing earned, from the journals of one pod or many."""

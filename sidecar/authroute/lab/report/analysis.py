@@ -1,0 +1,172 @@
+"""A whole report, as the figures that the terminal, the page and the JSON all show."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.incidents import Traffic, find_incidents
+from authroute.lab.report import uplift
+from authroute.lab.report.journals import Journals
+from authroute.routing.config import Config
+from authroute.routing.reasons import Group, Reason, code
+from authroute.strategies.records import Result
+
+TEXTS = ("merchant", "issuer_country", "issuer", "variant", "interaction", "currency")
+_STEPS_S, _MOST_STEPS, _MOST_LOOKS = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800), 120, 16
+_approved = pl.col("result") == Result.APPROVED
+
+
+def report(journals: Journals) -> dict[str, Any]:
+    # Only the fees matter here, and the journal's copy of a rule may have a masked number.
+    config = Config.model_validate(
+        {k: v for k, v in journals.config.items() if k in ("acquirers", "margin_percent")}
+    )
+    decisions, outcomes = journals.decisions, journals.outcomes
+    payments = uplift.compared_payments(journals, config)
+    approval, split = uplift.difference(payments, pl.col("approved")), uplift.split_check(payments)
+    verdict, reason = _verdict(payments, approval, split)
+    totals = outcomes.group_by("acquirer").agg(attempts=pl.len(), approved=_approved.sum())
+    declines = outcomes.filter(~_approved).select(
+        pl.when(result=Result.DECLINED)
+        .then(pl.col("decline_class").cast(pl.String))
+        .when(result=Result.NOT_SENT)
+        .then(pl.lit("not sent"))
+        .otherwise(pl.lit("no answer"))
+    )
+    shadow = decisions.filter(reason=Reason.SHADOW)
+    return {
+        "verdict": verdict,
+        "reason": reason,
+        "groups": {
+            code(group): _group(payments.filter(group=group))
+            for group in (Group.LIVE, Group.HOLDOUT)
+        },
+        "approval": approval,
+        "first_attempt_approval": uplift.difference(payments, pl.col("approved_at_once")),
+        "net_of_fees": uplift.net_of_fees(
+            payments, config, decisions["currency"].unique().to_list()
+        ),
+        "more_payments_needed": uplift.payments_needed(approval, payments.height),
+        "split": split,
+        "shadow": {
+            "decisions": shadow.height,
+            "would_differ": int((shadow["advised"] != shadow["strategy_choice"]).sum()),
+        },
+        "acquirers": {
+            row.pop("acquirer"): row for row in totals.sort("attempts", descending=True).to_dicts()
+        },
+        "decision_reasons": {
+            code(Reason(r)): n for r, n in sorted(decisions["reason"].value_counts().rows())
+        },
+        "decline_classes": dict(sorted(declines.to_series().value_counts().rows())),
+        "incidents": _incidents(journals),
+        "reconciliation": _reconciliation(journals),
+        "config_versions": sorted(journals.versions),
+        "damage": journals.damage[:20],
+        "looks": _looks(payments),
+        "timeline": _timeline(outcomes),
+    }
+
+
+def _group(payments: pl.DataFrame) -> dict[str, int]:
+    return {
+        "payments": payments.height,
+        "approved": int(payments["approved"].sum()),
+        "no_outcome": payments["approved"].null_count(),
+        "fallbacks": int(payments["fell_back"].sum()),
+    }
+
+
+def _verdict(
+    payments: pl.DataFrame, approval: dict[str, Any], split: dict[str, Any]
+) -> tuple[str, str]:
+    if payments.is_empty():
+        return "cannot-tell", "no payment was routed live beside a holdout; set holdout_percent"
+    if not split["is_sound"]:
+        return (
+            "cannot-tell",
+            "the groups are not of the configured sizes, so the split is not random",
+        )
+    if not approval["interval"]:
+        return "cannot-tell", "each group needs at least 100 payments with an outcome"
+    if not split["reports_alike"]:
+        return (
+            "cannot-tell",
+            "one group is missing more outcomes than the other, which could hide declines",
+        )
+    low, high = (100 * bound for bound in approval["interval"])
+    figure = f"{100 * approval['difference']:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"
+    if low > 0 or high < 0:
+        return "gain" if low > 0 else "loss", f"live traffic differs from the holdout by {figure}"
+    return "cannot-tell", f"the difference of {figure} could be either"
+
+
+def _reconciliation(journals: Journals) -> dict[str, int]:
+    decisions, outcomes, attempt = journals.decisions, journals.outcomes, ["payment", "attempt"]
+    unanswered = decisions.join(outcomes, attempt, "anti").height
+    orphans = outcomes.join(decisions, attempt, "anti")
+    return {
+        **journals.counts,
+        "decisions with a final outcome": decisions.height - unanswered,
+        "decisions with no final outcome": unanswered,
+        "outcomes of payments that the gateway routed": orphans.filter(~pl.col("has_token")).height,
+        "outcomes of decisions not in these journals": orphans.filter("has_token").height,
+    }
+
+
+def _incidents(journals: Journals) -> list[dict[str, Any]]:
+    texts = journals.decisions.select("payment", "attempt", *TEXTS)
+    rows = journals.outcomes.join(texts, ["payment", "attempt"]).filter(attempt=0)
+    if rows.is_empty():
+        return []
+    segments = rows.select(TEXTS).unique(maintain_order=True).with_row_index("segment")
+    rows = rows.join(segments, TEXTS)
+    names = sorted(rows["acquirer"].unique())
+    traffic = Traffic(
+        (rows["routed_at"].to_numpy() * 1000).astype(np.int64),
+        rows["segment"].to_numpy().astype(np.int32),
+        rows["acquirer"]
+        .cast(pl.String)
+        .cast(pl.Enum(names))
+        .to_physical()
+        .to_numpy()
+        .astype(np.int16),
+        np.ones(rows.height, np.int8),
+        (rows["result"].to_numpy() == Result.APPROVED).astype(np.int8),
+    )
+    return find_incidents(traffic, segments.select(pl.col(TEXTS).cast(pl.String)), names)
+
+
+def _looks(payments: pl.DataFrame) -> list[dict[str, Any]]:
+    """The difference as it stood at earlier moments."""
+    if payments.is_empty():
+        return []
+    moments = np.quantile(payments["time"].to_numpy(), np.linspace(0, 1, _MOST_LOOKS + 1)[1:])
+    looks = [
+        {
+            "time": _moment(time),
+            **uplift.difference(payments.filter(pl.col("time") <= time), pl.col("approved")),
+        }
+        for time in moments
+    ]
+    return [look for look in looks if look["interval"]]
+
+
+def _timeline(outcomes: pl.DataFrame) -> list[dict[str, Any]]:
+    """First attempts by period and acquirer."""
+    firsts = outcomes.filter(attempt=0)
+    if firsts.is_empty():
+        return []
+    span = np.ptp(np.quantile(firsts["routed_at"].to_numpy(), (0.001, 0.999)))
+    step = next((step for step in _STEPS_S if span / step <= _MOST_STEPS), _STEPS_S[-1])
+    period = (pl.col("routed_at") // step * step).alias("time")
+    rows = firsts.group_by(period, "acquirer").agg(attempts=pl.len(), approved=_approved.sum())
+    return [
+        row | {"time": _moment(row["time"])} for row in rows.sort("time", "acquirer").to_dicts()
+    ]
+
+
+def _moment(time: float) -> str:
+    return datetime.fromtimestamp(round(time), UTC).isoformat()

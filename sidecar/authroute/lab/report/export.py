@@ -1,0 +1,65 @@
+"""Journals as one table, with a row for each attempt. `backtest` can read it."""
+
+from enum import IntEnum
+from pathlib import Path
+
+import polars as pl
+
+from authroute.lab.report.journals import Journals
+from authroute.routing.batches import TEXT_FIELDS
+from authroute.routing.reasons import Group, Reason, code
+from authroute.strategies.records import Result
+
+
+def attempts_table(journals: Journals) -> pl.DataFrame:
+    """A decision with no outcome has no result, and an outcome with no decision has no texts."""
+    outcomes = journals.outcomes.rename({"time": "reported"})
+    rows = journals.decisions.join(
+        outcomes, ["payment", "attempt"], "full", coalesce=True, suffix="_too"
+    )
+    was_advised = (pl.col("acquirer") == pl.col("advised")).fill_null(False)
+    return (
+        rows.select(
+            _moment(pl.coalesce("time", "routed_at")).alias("time"),
+            pl.col("id").alias("payment_id"),
+            pl.col("payment").alias("payment_digest"),
+            "attempt",
+            *TEXT_FIELDS[1:],
+            pl.coalesce("amount_minor", "amount_minor_too"),
+            "rule",
+            _named(pl.coalesce("group", "group_too"), Group),
+            _named(pl.col("reason"), Reason),
+            "config_version",
+            "advised",
+            "strategy_choice",
+            "acquirer",
+            pl.when(was_advised).then("probability"),
+            _named(pl.col("result"), Result),
+            "response_code",
+            "advice_code",
+            "decline_class",
+            _moment(pl.col("reported")),
+        )
+        .with_columns(pl.selectors.categorical().cast(pl.String))
+        .sort("time", "attempt", maintain_order=True)
+    )
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    if path.suffix.lower() == ".parquet":
+        table.write_parquet(path)
+        return
+    # A spreadsheet would run text that starts like a formula.
+    table.with_columns(pl.selectors.string().str.replace(r"^(\s*[-=+@]|[\t\r])", "'$1")).write_csv(
+        path
+    )
+
+
+def _moment(seconds: pl.Expr) -> pl.Expr:
+    return (seconds * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+
+
+def _named(numbers: pl.Expr, kind: type[IntEnum]) -> pl.Expr:
+    return numbers.replace_strict(
+        {int(member): code(member) for member in kind}, default=None, return_dtype=pl.String
+    )

@@ -1,0 +1,154 @@
+"""Journals as two tables: the decisions that chose an acquirer, and the outcomes of those payments."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.routing.batches import DECISION, TEXT_FIELDS, Outcomes, Report, Routes
+from authroute.routing.config import MAX_RULES
+from authroute.routing.reasons import Verdict, code
+from authroute.storage.entries import outcomes_of, read_frames, routes_of
+from authroute.storage.frames import Kind
+from authroute.strategies.records import OUTCOME, PAYMENT, Array, Result
+
+_SHARED = ("attempt", "lot", "group", "live_share", "holdout_share", "amount_minor")
+_LOST_CONTEXT: dict[str, Any] = {
+    "version": "",
+    "policies": [[""]] * (2 * MAX_RULES + 1),
+    "config": {},
+}
+
+
+@dataclass
+class Journals:
+    decisions: pl.DataFrame = field(default_factory=pl.DataFrame)  # the last for each attempt
+    outcomes: pl.DataFrame = field(default_factory=pl.DataFrame)  # final, and each once
+    config: dict[str, Any] = field(default_factory=dict)  # the one last in force
+    versions: set[str] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
+    damage: list[str] = field(default_factory=list)
+
+
+def read_journals(
+    files: Sequence[Path], texts: Sequence[str], on_progress: Callable[[float], object]
+) -> Journals:
+    """`texts` are the TEXT_FIELDS to keep. Both tables have `payment`, a digest of the id."""
+    journals, decisions, outcomes, latest = Journals(), [], [], 0.0
+    routes: list[tuple[Routes, dict[str, Any]]] = []
+    reports: list[Outcomes] = []
+    context: dict[str, Any] = _LOST_CONTEXT
+    done = 0
+    for frame in read_frames(files, journals.damage.append):
+        if frame.kind == Kind.CONTEXT:
+            context, done = frame.meta, done + 1
+            on_progress(min(done / len(files), 1))
+        elif frame.kind == Kind.ROUTES:
+            routes.append((routes_of(frame), context))
+            journals.versions.add(context["version"])
+            if (time := routes[-1][0].payments["time"][-1]) >= latest:
+                journals.config, latest = context["config"], time
+        elif frame.kind == Kind.OUTCOMES:
+            reports.append(outcomes_of(frame))
+        if len(routes) + len(reports) > 2000:
+            decisions.append(_decisions(routes, texts))
+            outcomes.append(_outcomes(reports))
+            routes, reports = [], []
+    every = pl.concat([*decisions, _decisions(routes, texts)]).sort("time")
+    journals.decisions = every.unique(["payment", "attempt"], keep="last", maintain_order=True)
+    journals.counts["decisions"] = every.height
+    journals.counts["repeated decisions"] = every.height - journals.decisions.height
+    journals.outcomes = _final(pl.concat([*outcomes, _outcomes(reports)]), journals.counts)
+    return journals
+
+
+def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    counts["outcomes received"] = outcomes.height
+    for verdict, count in outcomes["verdict"].value_counts().sort("verdict").iter_rows():
+        counts[
+            f"outcomes {'rejected as ' * (verdict > Verdict.DUPLICATE)}{code(Verdict(verdict))}"
+        ] = count
+    valid = outcomes.filter(
+        pl.col("verdict") <= Verdict.DUPLICATE, pl.col("result") != Result.PENDING
+    )
+    # A duplicate stands in where the first report is not in these files.
+    final = valid.sort("verdict", "time").unique(
+        ["payment", "attempt", "acquirer"], keep="first", maintain_order=True
+    )
+    accepted = pl.col("verdict") == Verdict.ACCEPTED
+    counts["accepted outcomes that were pending"] = outcomes.filter(
+        accepted, result=Result.PENDING
+    ).height
+    counts["outcomes accepted more than once"] = (
+        valid.filter(accepted).height - final.filter(accepted).height
+    )
+    return final.drop("verdict")
+
+
+def _joined(arrays: list[Array], dtype: np.dtype) -> Array:
+    return np.frombuffer(b"".join(array.data for array in arrays), dtype)
+
+
+def _payment_columns(payments: Array) -> dict[str, Array]:
+    return {"payment": payments["id"], **{name: payments[name] for name in _SHARED}}
+
+
+def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str]) -> pl.DataFrame:
+    payments = _joined([routes.payments for routes, _ in batches], PAYMENT)
+    decisions = _joined([routes.decisions for routes, _ in batches], DECISION)
+    sizes = [len(routes.payments) for routes, _ in batches]
+    menus = [menu for routes, _ in batches for menu in routes.menus]
+    menu = _starts([len(routes.menus) for routes, _ in batches]).repeat(sizes) + decisions["menu"]
+    names = pl.Series([name for each in menus for name in each], dtype=pl.String)
+    first_name = _starts(list(map(len, menus)))[menu]
+    contexts = {context["version"]: context["policies"] for _, context in batches}
+    offsets = dict(zip(contexts, _starts(list(map(len, contexts.values()))), strict=True))
+    rules = [(version, policy[0]) for version, policies in contexts.items() for policy in policies]
+    rule = (
+        np.array([offsets[c["version"]] for _, c in batches], int).repeat(sizes)
+        + decisions["policy"]
+    )
+    fields = pl.Series([b"".join(routes.text for routes, _ in batches).decode(errors="replace")])
+    fields = fields.str.split("\0").explode().head(len(payments) * len(TEXT_FIELDS))
+    frame = pl.DataFrame(
+        {
+            **_payment_columns(payments),
+            "time": payments["time"],
+            "probability": payments["chance"],
+            "reason": decisions["reason"],
+            "advised": names.gather(first_name + (decisions["order"] & 15).astype(int)),
+            "strategy_choice": names.gather(first_name + decisions["shadow"]),
+            "config_version": pl.Series([each[0] for each in rules], dtype=pl.String).gather(rule),
+            "rule": pl.Series([each[1] for each in rules], dtype=pl.String).gather(rule),
+            **{n: fields.gather_every(len(TEXT_FIELDS), TEXT_FIELDS.index(n)) for n in texts},
+        }
+    )
+    repeated = pl.selectors.string() - pl.selectors.by_name("id", "rollout_id", require_all=False)
+    return frame.filter(payments["point"] == 0).with_columns(repeated.cast(pl.Categorical))
+
+
+def _outcomes(batches: list[Outcomes]) -> pl.DataFrame:
+    payments = _joined([batch.payments for batch in batches], PAYMENT)
+    outcomes = _joined([batch.outcomes for batch in batches], OUTCOME)
+    starts = _starts([len(batch.reports) for batch in batches])
+    report = starts.repeat([len(batch.payments) for batch in batches]) + outcomes["report"]
+    schema = dict.fromkeys(Report._fields, pl.Categorical)
+    reports = pl.DataFrame([each for b in batches for each in b.reports], schema, orient="row")
+    frame = pl.DataFrame(
+        {
+            **_payment_columns(payments),
+            "routed_at": payments["time"],
+            "currency_digest": payments["currency"],
+            "has_token": payments["advised"] != 0,
+            **{name: outcomes[name] for name in ("time", "result", "verdict")},
+        }
+    )
+    return frame.hstack(reports[report]).filter(payments["point"] == 0)
+
+
+def _starts(sizes: list[int]) -> Array:
+    return np.cumsum([0, *sizes])[:-1]

@@ -1,0 +1,143 @@
+"""A report as a page for a finance team, and as a few tables for a terminal."""
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from authroute.lab.incidents import add_incidents
+from authroute.lab.page import COLOURS, VERDICTS, Page, label, legend
+
+Table = tuple[list[str], list[list[str]]]
+
+
+def group_table(figures: dict[str, Any]) -> Table:
+    keys = "payments", "approved", "no_outcome", "fallbacks"
+    rows = [
+        [name, *(f"{group[key]:,}" for key in keys)] for name, group in figures["groups"].items()
+    ]
+    return ["group", *(key.replace("_", " ") for key in keys)], rows
+
+
+def difference_table(figures: dict[str, Any]) -> Table:
+    measures = {
+        "approved, %": (figures["approval"], 100),
+        "approved at the first attempt, %": (figures["first_attempt_approval"], 100),
+    }
+    for currency, kinds in figures["net_of_fees"].items():
+        for kind, each in kinds.items():
+            measures[f"{kind.replace('_', ' ')}, {currency} minor units"] = each, 1
+    rows = [
+        [
+            name,
+            f"{scale * each['live']:.2f}",
+            f"{scale * each['holdout']:.2f}",
+            f"{scale * each['difference']:+.2f}",
+            " to ".join(f"{scale * bound:+.2f}" for bound in each["interval"]),
+        ]
+        for name, (each, scale) in measures.items()
+        if each["interval"]
+    ]
+    return ["per payment", "live", "holdout", "difference", "95% interval"], rows
+
+
+def remarks(figures: dict[str, Any]) -> list[str]:
+    split, shadow, lines = figures["split"], figures["shadow"], []
+    if split["live"] + split["holdout"]:
+        lines.append(
+            f"Split check: {split['live']:,} rollout ids are live, where {split['expected_live']:,.0f} "
+            f"were expected (p = {split['p_value']:.2g}): {'sound' if split['is_sound'] else 'BROKEN'}."
+        )
+    if needed := figures["more_payments_needed"]:
+        lines.append(
+            f"About {float(f'{needed:.2g}'):,.0f} more payments at this split would give an even "
+            "chance of showing a difference of this size, or of half a point if that is more."
+        )
+    if shadow["decisions"]:
+        share = shadow["would_differ"] / shadow["decisions"]
+        lines.append(
+            f"In shadow mode, the strategy would have moved {share:.1%} of {shadow['decisions']:,} payments."
+        )
+    if figures["net_of_fees"] and len(figures["config_versions"]) > 1:
+        lines.append("Fees are those of the latest configuration, for the whole period.")
+    return lines + [f"Damaged records were skipped: {what}" for what in figures["damage"]]
+
+
+def report_page(figures: dict[str, Any]) -> Page:
+    page = Page(
+        "What authroute earned", "Live traffic against a random holdout that kept the static order."
+    )
+    title, tone = VERDICTS[figures["verdict"]]
+    page.headline(title, f"{figures['reason'][0].upper()}{figures['reason'][1:]}.", tone)
+    page.section(
+        "Live against holdout",
+        "Per payment, with retries and fallbacks included. The intervals stay valid however often "
+        "this report is run, which makes them wider than a one-off test's.",
+    )
+    page.table(*difference_table(figures))
+    page.table(*group_table(figures))
+    page.bullets(remarks(figures))
+    if looks := figures["looks"]:
+        with page.plot(
+            "The difference in approval rate as payments came in, with its interval"
+        ) as axes:
+            times = [datetime.fromisoformat(look["time"]) for look in looks]
+            axes.fill_between(
+                times, *100 * np.array([look["interval"] for look in looks]).T, alpha=0.2
+            )
+            axes.plot(times, [100 * look["difference"] for look in looks])
+            axes.axhline(0, color=COLOURS[-2], linewidth=0.8)
+            axes.set_ylabel("points")
+    _add_acquirers(page, figures)
+    add_incidents(page, figures["incidents"])
+    for title, key, heading in (
+        ("Failures by class", "decline_classes", "class"),
+        ("Decisions by reason", "decision_reasons", "reason"),
+        ("Reconciliation", "reconciliation", "what"),
+    ):
+        page.section(title)
+        page.table([heading, "count"], ((name, f"{n:,}") for name, n in figures[key].items()))
+    return page
+
+
+def _add_acquirers(page: Page, figures: dict[str, Any]) -> None:
+    page.section(
+        "Acquirers",
+        "All groups together. Routing sends each acquirer different payments, so these rates are no ranking.",
+    )
+    page.table(
+        ["acquirer", "attempts", "approved", "rate"],
+        (
+            (
+                name,
+                f"{a['attempts']:,}",
+                f"{a['approved']:,}",
+                f"{a['approved'] / a['attempts']:.1%}",
+            )
+            for name, a in figures["acquirers"].items()
+        ),
+    )
+    if not figures["timeline"]:
+        return
+    periods = {
+        time: i for i, time in enumerate(dict.fromkeys(row["time"] for row in figures["timeline"]))
+    }
+    counts = {name: np.zeros((2, len(periods))) for name in figures["acquirers"]}
+    for row in figures["timeline"]:
+        counts[row["acquirer"]][:, periods[row["time"]]] = row["attempts"], row["approved"]
+    times, total = (
+        list(map(datetime.fromisoformat, periods)),
+        sum(own[0] for own in counts.values()),
+    )
+    with page.plot("First attempts over time, in UTC", 2, 1, 4.4, sharex=True) as (shares, rates):
+        for name, (attempts, approved) in list(counts.items())[: len(COLOURS)]:
+            shares.plot(times, 100 * attempts / total, label=label(name), marker=".", markersize=2)
+            rates.plot(
+                times,
+                100 * approved / np.where(attempts >= 10, attempts, np.nan),
+                marker=".",
+                markersize=2,
+            )
+        shares.set_ylabel("share, %")
+        rates.set_ylabel("approved, %")
+        legend(shares)

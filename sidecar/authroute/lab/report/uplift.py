@@ -1,0 +1,154 @@
+"""Live traffic against the holdout, per payment, by the group that it was assigned to.
+
+A fallback counts in its group, and a payment that a retry saved counts as approved.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.report.journals import Journals
+from authroute.routing import sequential
+from authroute.routing.config import Config
+from authroute.routing.fields import payment_with
+from authroute.routing.reasons import Group, Reason
+from authroute.strategies.proportions import normal_below
+from authroute.strategies.records import Array, Result
+
+_SPLIT_ALARM = 0.001
+_SMALLEST_GAIN = 0.005  # what "more payments needed" plans for, when the estimate is smaller
+_GROUPS = (Group.LIVE, Group.HOLDOUT)
+_FIRST = ("lot", "group", "live_share", "holdout_share")
+
+
+def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
+    """A row for each payment in either group. `approved` is null while it has no final outcome."""
+    approved = pl.col("result") == Result.APPROVED
+    outcomes = journals.outcomes.with_columns(fee=_fees(config, approved))
+    results = outcomes.group_by("payment").agg(
+        approved.any().alias("approved"),
+        (approved & (pl.col("attempt") == 0)).any().alias("approved_at_once"),
+        pl.col("fee").sum(),
+        pl.col("amount_minor", "currency_digest").first(),
+    )
+    # An outcome with no decision is of a payment that the gateway had to route by itself.
+    decided = journals.decisions.select(
+        "payment", "attempt", "time", *_FIRST, fell_back=pl.col("reason") >= Reason.LOADING
+    )
+    reported = outcomes.select(
+        "payment",
+        "attempt",
+        pl.col("routed_at").alias("time"),
+        *_FIRST,
+        fell_back=~pl.col("has_token"),
+    )
+    firsts = (
+        pl.concat([decided, reported])
+        .filter(attempt=0)
+        .unique("payment", keep="first", maintain_order=True)
+    )
+    both = firsts.filter(pl.col("group") <= Group.HOLDOUT, pl.min_horizontal(_FIRST[2:]) > 0)
+    live_chance = pl.col("live_share") / (pl.col("live_share") + pl.col("holdout_share"))
+    weight = pl.when(group=Group.LIVE).then(1 - live_chance).otherwise(live_chance)
+    both = both.with_columns(live_chance=live_chance.cast(float), weight=weight.cast(float))
+    return both.join(results, "payment", "left")
+
+
+def _fees(config: Config, approved: pl.Expr) -> pl.Expr:
+    """In the payment's own minor units."""
+    fee = pl.lit(0.0)
+    for name, acquirer in config.acquirers.items():
+        fixed, decline = (
+            pl.col("currency_digest").replace_strict(
+                {_digest(currency): amount for currency, amount in table.items()},
+                default=0.0,
+                return_dtype=pl.Float64,
+            )
+            for table in (acquirer.fees.fixed_minor, acquirer.fees.decline_minor)
+        )
+        own = pl.when(approved).then(fixed + pl.col("amount_minor") * acquirer.fees.percent / 100)
+        was_sent = (pl.col("acquirer") == name) & (pl.col("result") != Result.NOT_SENT)
+        fee += pl.when(was_sent).then(own.otherwise(decline)).otherwise(0.0)
+    return fee
+
+
+def _digest(currency: str) -> int:
+    return int(payment_with(currency=currency)["currency"])
+
+
+def difference(payments: pl.DataFrame, value: pl.Expr) -> dict[str, Any]:
+    """Payments that share a rollout id were assigned together, so they count as one observation."""
+    known = payments.filter(pl.col("approved").is_not_null())
+    lots = known.group_by("group", "lot").agg(
+        pl.col("weight").sum(), total=(pl.col("weight") * value.cast(float)).sum()
+    )
+    sums = [
+        _sums(*lots.filter(group=group).select("weight", "total").to_numpy().T) for group in _GROUPS
+    ]
+    means = [own[sequential.TOTAL] / own[sequential.WEIGHT] if own.any() else None for own in sums]
+    gain, variance = sequential.compare(*sums)
+    half = sequential.half_width(variance)
+    is_known = math.isfinite(half)
+    return {
+        "live": means[0],
+        "holdout": means[1],
+        "difference": gain if is_known else None,
+        "interval": [gain - half, gain + half] if is_known else None,
+        "variance": variance if is_known else None,
+    }
+
+
+def _sums(weights: Array, totals: Array) -> Array:
+    return np.array(
+        [weights.sum(), totals.sum(), weights @ weights, weights @ totals, totals @ totals]
+    )
+
+
+def net_of_fees(payments: pl.DataFrame, config: Config, currencies: list[str]) -> dict[str, Any]:
+    """Per payment, in minor units, for each currency by itself."""
+    if all(acquirer.fees == type(acquirer.fees)() for acquirer in config.acquirers.values()):
+        return {}
+    margin = pl.col("approved") * pl.col("amount_minor") * ((config.margin_percent or 0) / 100)
+    figures = {}
+    for currency in sorted(config.fee_currencies or filter(None, currencies))[:20]:
+        if (own := payments.filter(currency_digest=_digest(currency))).height:
+            figures[currency] = {"fees": difference(own, pl.col("fee"))}
+            if config.margin_percent:
+                figures[currency]["net_value"] = difference(own, margin - pl.col("fee"))
+    return figures
+
+
+def split_check(payments: pl.DataFrame) -> dict[str, Any]:
+    """Whether the groups have the sizes that the configuration implies, and report alike."""
+    lots = payments.unique("lot", keep="first", maintain_order=True)
+    chance, live = lots["live_chance"].to_numpy(), lots.filter(group=Group.LIVE).height
+    z = (live - chance.sum()) / math.sqrt(max(chance @ (1 - chance), 1e-9))
+    missing = difference(
+        payments.with_columns(lost=pl.col("approved").is_null(), approved=True), pl.col("lost")
+    )
+    low, high = missing["interval"] or (0, 0)
+    return {
+        "live": live,
+        "holdout": lots.height - live,
+        "expected_live": float(chance.sum()),
+        "p_value": (p_value := 2 * normal_below(-abs(z))),
+        "is_sound": bool(p_value >= _SPLIT_ALARM),
+        "no_outcome": missing,
+        "reports_alike": bool(low <= 0 <= high),
+    }
+
+
+def payments_needed(approval: dict[str, Any], payments: int) -> int | None:
+    """How many more, at this split, until the interval is narrower than the estimate."""
+    if not approval["interval"]:
+        return None
+    if approval["interval"][0] > 0 or approval["interval"][1] < 0:
+        return 0
+    growth = 1.0
+    while sequential.half_width(approval["variance"] / growth) > max(
+        abs(approval["difference"]), _SMALLEST_GAIN
+    ):
+        growth *= 1.05
+    return round(payments * (growth - 1))

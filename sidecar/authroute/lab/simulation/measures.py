@@ -1,0 +1,127 @@
+"""Improvement, regret and weighted improvement (thesis 5.1.2), in points of approval rate."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from authroute.lab.simulation.experiment import SWEEPS, Results, Sums
+from authroute.strategies.records import Array
+
+
+class Scored(NamedTuple):
+    """A strategy's results. After a sweep, each segment has the setting that did best on it."""
+
+    members: list[int]  # entrants
+    chosen: Array  # for each segment, an index into `members`
+    by_segment: Array  # expected approvals, [run, segment]
+
+
+def score(results: Results) -> dict[str, Scored]:
+    scored = {}
+    for name in dict.fromkeys(entrant.name for entrant in results.entrants):
+        members = [i for i, entrant in enumerate(results.entrants) if entrant.name == name]
+        settings = np.array([results.routed[i].by_segment for i in members])
+        chosen = settings.sum(axis=1).argmax(axis=0)
+        best = np.take_along_axis(settings, chosen[None, None], axis=0)[0]
+        scored[name] = Scored(members, chosen, best)
+    return scored
+
+
+def gain(results: Results, approvals: Array, over: Sums) -> Array:
+    """By [run, segment]."""
+    return 100 * (approvals - over.by_segment) / np.maximum(results.payments.by_segment, 1)
+
+
+def weighted(results: Results, points: Array, by_volume: bool = False) -> Array:
+    """By run. The weights are normalised."""
+    weights = results.world.weights
+    if weights is None or by_volume:
+        weights = results.payments.by_segment
+    return (points * weights).sum(axis=-1) / weights.sum(axis=-1)
+
+
+def amplitudes(results: Results, scored: Scored) -> dict[str, float]:
+    """For each parameter, the best value less the worst, averaged over segments (table 5.3)."""
+    grid = SWEEPS.get(results.entrants[scored.members[0]].config.strategy, {})
+    if len(scored.members) == 1:
+        return {}
+    points = sweep_gains(results, scored)
+    spans = {name: np.ptp(points, axis=axis) for axis, name in enumerate(grid)}
+    return {name: float(span.mean()) for name, span in spans.items()}
+
+
+def sweep_gains(results: Results, scored: Scored) -> Array:
+    """Improvement with an axis for each parameter, and then the segment."""
+    grid = SWEEPS[results.entrants[scored.members[0]].config.strategy]
+    gains = [gain(results, results.routed[i].by_segment, results.real) for i in scored.members]
+    return np.mean(gains, axis=1).reshape(*map(len, grid.values()), -1)
+
+
+def interval(by_run: Array) -> list[float] | None:
+    """95%, for the mean over runs."""
+    if (runs := len(by_run)) < 2:
+        return None
+    half = special.stdtrit(runs - 1, 0.975) * by_run.std(ddof=1) / np.sqrt(runs)
+    return [float(by_run.mean() - half), float(by_run.mean() + half)]
+
+
+def summary(results: Results) -> dict[str, Any]:
+    strategies = {}
+    for name, scored in score(results).items():
+        improvement = gain(results, scored.by_segment, results.real)
+        measures = {
+            "improvement": weighted(results, improvement, by_volume=True),
+            "regret": -weighted(results, gain(results, scored.by_segment, results.best), True),
+            "weighted_improvement": weighted(results, improvement),
+        }
+        figures: dict[str, Any] = {key: float(runs.mean()) for key, runs in measures.items()}
+        figures |= {f"{key}_interval": interval(runs) for key, runs in measures.items()}
+        if len(scored.members) > 1:
+            figures["parameter_amplitudes"] = amplitudes(results, scored)
+        else:
+            shares = results.shares[scored.members[0]].tolist()
+            figures["shares"] = dict(zip(results.world.acquirers, shares, strict=True))
+        strategies[name] = figures
+    opportunity = gain(results, results.best.by_segment, results.real)
+    return {
+        "runs": len(results.payments.by_day),
+        "payments_per_run": int(results.payments.by_day.sum(axis=1).mean()),
+        "compared_with": results.world.real_name,
+        "opportunity": float(weighted(results, opportunity).mean()),
+        "strategies": strategies,
+    }
+
+
+def table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """A summary as columns and rows of text."""
+    keys = "improvement", "regret", "weighted_improvement"
+    has_published = any("published" in each for each in figures["strategies"].values())
+    rows = []
+    for name, each in figures["strategies"].items():
+        row = [name + " *" * ("parameter_amplitudes" in each)]
+        for key in keys:
+            bounds = each[f"{key}_interval"]
+            row.append(f"{each[key]:.2f}" + (f" ± {bounds[1] - each[key]:.2f}" if bounds else ""))
+        published = f"{each['published']:.2f}" if "published" in each else "-"
+        rows.append(row + [published] * has_published)
+    return ["strategy", *(k.replace("_", " ") for k in keys), *["published"] * has_published], rows
+
+
+def notes(figures: dict[str, Any]) -> list[str]:
+    lines = [
+        f"Simulated: {figures['runs']:,} run(s) of {figures['payments_per_run']:,} payments. "
+        f"Figures are points of approval rate, with 95% intervals over runs.",
+        f"Improvement is over the {figures['compared_with']}. Always picking the best acquirer "
+        f"would give a weighted improvement of {figures['opportunity']:.2f}.",
+    ]
+    if any("parameter_amplitudes" in each for each in figures["strategies"].values()):
+        lines.append(
+            "* With the best parameters for each key, picked in hindsight, as in the thesis."
+        )
+    if any("published" in each for each in figures["strategies"].values()):
+        lines.append(
+            "Published values are halved, because the thesis's weights add up to 200%: "
+            "its 2.84% is 1.42 here."
+        )
+    return lines

@@ -1,0 +1,46 @@
+"""A world from the user's own table of daily volumes and rates, per key and acquirer."""
+
+import numpy as np
+
+from authroute.lab.logs.reader import Log
+from authroute.lab.logs.roles import LogError
+from authroute.lab.simulation.world import World
+from authroute.strategies.records import MAX_OPTIONS
+
+_MOST_CELLS, _MOST_DAILY_PAYMENTS = 50_000_000, 20_000_000
+
+
+def world_of(log: Log) -> World:
+    """A day with no figure for an acquirer takes its mean for that key, or else the key's mean."""
+    if "time" not in log.rows:
+        raise LogError("the table needs a day column. Name it with --column time=HEADER")
+    if not 2 <= len(log.acquirers) <= MAX_OPTIONS:
+        raise LogError(
+            f"a world has 2 to {MAX_OPTIONS} acquirers, and this has {len(log.acquirers)}"
+        )
+    day = log.rows["time"] // 86_400_000
+    shape = int(np.ptp(day)) + 1, log.segments.height, len(log.acquirers)
+    if np.prod(shape) > _MOST_CELLS:
+        raise LogError(
+            f"days x keys x acquirers is {np.prod(shape):,}; the limit is {_MOST_CELLS:,}"
+        )
+    attempts, approved = np.zeros((2, *shape))
+    cell = day - day.min(), log.rows["segment"], log.rows["acquirer"]
+    np.add.at(attempts, cell, log.rows["attempts"])
+    exact = log.rows["rate"] * log.rows["attempts"] if "rate" in log.rows else log.rows["approved"]
+    np.add.at(approved, cell, exact)
+    if attempts.sum(axis=(1, 2)).max() > _MOST_DAILY_PAYMENTS:
+        raise LogError(f"a day has more than the limit of {_MOST_DAILY_PAYMENTS:,} payments")
+    rates = np.zeros(1)
+    for pooled in ((0, 2), (0,), ()):
+        seen, won = (each.sum(axis=pooled, keepdims=True) for each in (attempts, approved))
+        rates = np.where(seen > 0, won / np.maximum(seen, 1), rates)
+    volumes = attempts.sum(axis=2)
+    return World(
+        acquirers=tuple(log.acquirers),
+        fields=log.segments.to_dict(as_series=False),
+        volumes=volumes.astype(np.int64),
+        rates=rates,
+        real_shares=attempts / np.maximum(volumes, 1)[..., None],
+        real_name="table's own routing",
+    )

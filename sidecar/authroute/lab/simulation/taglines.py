@@ -1,0 +1,55 @@
+"""The Lucid paper's problem: twelve taglines, and three plans of very different worth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from authroute.routing.config import Config
+from authroute.routing.router import Router
+from authroute.routing.tables import Tables
+from authroute.strategies.hashing import digest
+from authroute.strategies.records import OPTION, OUTCOME, PAYMENT, Array, Result
+
+VISITORS = 100_000
+_ARMS, _BATCH = 12, 500
+_VALUES = {"free": 1.0, "basic": 20.0, "pro": 80.0}
+_USUAL_RATES, _SPREAD = (0.08, 0.012, 0.004), 0.25  # a tagline's rates vary by about a quarter
+_CONFIGS = {
+    "multi-fingered": {"strategy": "multi-fingered", "parameters": {"payouts": _VALUES}},
+    "value-scaled counts": {"strategy": "thompson"},
+    "even split": {"strategy": "weighted-split", "parameters": {"first_share": 1 / _ARMS}},
+}
+
+
+def compare(seeds: Sequence[int]) -> dict[str, dict[str, Array]]:
+    """Each method's expected revenue and regret per visitor, by run."""
+    return {
+        name: dict(
+            zip(("revenue", "regret"), np.array([_run(name, s) for s in seeds]).T, strict=True)
+        )
+        for name in _CONFIGS
+    }
+
+
+def _run(name: str, seed: int) -> tuple[float, float]:
+    rng = np.random.default_rng(seed)
+    rates = _USUAL_RATES * rng.lognormal(0, _SPREAD, (_ARMS, len(_VALUES)))
+    values, payouts = np.array([*_VALUES.values(), 1]), np.array([*map(digest, [*_VALUES, ""])])
+    worth, earned = rates @ values[:-1], 0.0
+    router = Router(Config.model_validate(_CONFIGS[name]), Tables(100))
+    for _ in range(VISITORS // _BATCH):
+        payments, options = np.zeros(_BATCH, PAYMENT), np.zeros((_BATCH, _ARMS), OPTION)
+        payments["id"], payments["candidates"] = rng.integers(2**63, size=_BATCH), _ARMS
+        options["acquirer"] = np.arange(_ARMS) + 1
+        router.decide(payments, options)
+        arm = payments["advised"] - 1
+        earned += worth[arm].sum()
+        plan = (rng.random((_BATCH, 1)) > rates[arm].cumsum(axis=1)).sum(axis=1)
+        outcomes = np.zeros(_BATCH, OUTCOME)
+        outcomes["acquirer"], outcomes["payout"] = payments["advised"], payouts[plan]
+        outcomes["result"] = np.where(plan < len(_VALUES), Result.APPROVED, Result.DECLINED)
+        outcomes["teaches"] = True
+        # The paper's first idea, which it dropped: count a conversion once for each unit of value.
+        repeats = values[plan].astype(int) if name == "value-scaled counts" else 1
+        router.learn(payments.repeat(repeats), outcomes.repeat(repeats))
+    return earned / VISITORS, worth.max() - earned / VISITORS
