@@ -16,6 +16,8 @@ import numba
 import platformdirs
 import xxhash
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,9 +34,10 @@ numba.types.Record.mangling_args = property(
 def kernel(function: Function) -> Function:
     """A compiled function that allocates no arrays.
 
-    It runs without reference counting, which would otherwise cost more than the arithmetic.
+    It runs without reference counting, which would otherwise cost more than the arithmetic, and is
+    inlined, as passing tables between functions would too.
     """
-    return _compile(function, _nrt=False, forceinline=True, no_cfunc_wrapper=True)
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def allocating_kernel(function: Function) -> Function:
@@ -42,12 +45,27 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, _nrt=True, nogil=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(error_model="numpy", **options)(function)
-    if root := _cache_root():
-        numba.config.CACHE_DIR = str(root / _fingerprint(Path(function.__code__.co_filename)))
-        dispatcher._cache = _ForgivingCache(function)
-    return cast(Function, dispatcher)
+def _compile(function: Function, **flags: bool) -> Function:
+    """Only a call from Python builds, and caches, the slow-to-compile code that unpacks arguments."""
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, **flags}
+
+    @functools.cache
+    def entry() -> Any:
+        dispatcher = numba.njit(**options)(function)
+        if root := _cache_root():
+            with global_compiler_lock:
+                numba.config.CACHE_DIR = str(
+                    root / _fingerprint(Path(function.__code__.co_filename))
+                )
+                dispatcher._cache = _ForgivingCache(function)
+        return dispatcher
+
+    @functools.wraps(function)
+    def call(*arguments: object) -> object:
+        return entry()(*arguments)
+
+    overload(call, jit_options=options, strict=False)(lambda *arguments: function)
+    return cast(Function, call)
 
 
 class _ForgivingCache(FunctionCache):

@@ -13,7 +13,7 @@ from authroute.lab.incidents import place_of
 from authroute.lab.logs.reader import Hints
 from authroute.routing.text import scrub
 
-_MOST_LINES = 5
+_MOST_LINES = 10
 
 
 @click.command("backtest")

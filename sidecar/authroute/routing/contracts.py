@@ -13,10 +13,10 @@ from authroute.jit import kernel
 from authroute.routing.config import Config
 from authroute.routing.fields import payment_with
 from authroute.routing.policies import name_digest
-from authroute.routing.tallies import DAY_S, Tally, read, tally_key
+from authroute.routing.tallies import DAY_S, Tally, count, read, tally_key
 from authroute.strategies.hashing import mix, name_of
 from authroute.strategies.records import Array, Record
-from authroute.strategies.sums import Sums, add
+from authroute.strategies.sums import Sums
 
 CONTRACT = np.dtype(
     [
@@ -73,14 +73,14 @@ def count_shares(contracts: Array, tallies: Sums, payments: Array, amounts: Arra
                 amounts[_TOTAL], amounts[_COUNT] = size, 1
                 amounts[_OWN] = size * (name_of(payment.advised) == contract.name)
                 key = _terms(contract, payment.time)[0]
-                add(tallies, key, np.uint64(0), payment.time, amounts)
+                count(tallies, key, payment.time, amounts)
 
 
 @kernel
 def standing(contract: Record, tallies: Sums, time: float) -> tuple[float, float, float]:
     """The share so far, and the least and most that it should be."""
     key, least, most = _terms(contract, time)
-    sums = read(tallies, key, np.uint64(0)).sums
+    sums = read(tallies, key).sums
     return sums[_OWN] / max(sums[_TOTAL], 1), least, most
 
 
@@ -119,7 +119,7 @@ def _bonus(contract: Record, tallies: Sums, payment: Record) -> float:
     key, least, most = _terms(contract, payment.time)
     if most == 0:
         return -_MOST_PRICE
-    sums, size = read(tallies, key, np.uint64(0)).sums, _size(contract, payment)
+    sums, size = read(tallies, key).sums, _size(contract, payment)
     total, usual = sums[_TOTAL] + size, (sums[_TOTAL] + size) / (sums[_COUNT] + 1)
     cushion = _CUSHION * total + 2 * usual
     bonus = _price((least * total - sums[_OWN]) / cushion) if least > 0 else 0.0

@@ -10,10 +10,10 @@ from authroute.jit import kernel
 from authroute.routing.config import Config
 from authroute.routing.policies import name_digest
 from authroute.routing.reasons import Constraint
-from authroute.routing.tallies import DAY_S, Tally, read, tally_key
+from authroute.routing.tallies import DAY_S, Tally, count, read, tally_key
 from authroute.strategies.hashing import name_of
 from authroute.strategies.records import Array, Record, Result
-from authroute.strategies.sums import Sums, add
+from authroute.strategies.sums import Sums
 
 FLOOR = np.dtype([("name", "u8"), ("rate", "f8")])
 _LEAST_OUTCOMES = 20
@@ -54,7 +54,7 @@ def count_approvals(
                 amounts[:] = 0
                 amounts[_TRIES], amounts[_WINS] = 1, outcome.result == Result.APPROVED
                 key = tally_key(Tally.FLOOR, floor.name, int(outcome.time // DAY_S))
-                add(tallies, key, np.uint64(0), outcome.time, amounts)
+                count(tallies, key, outcome.time, amounts)
 
 
 @kernel
@@ -64,7 +64,7 @@ def _is_barred(floors: Array, tallies: Sums, payment: Record, option: Record) ->
             tries = wins = 0.0
             today = int(payment.time // DAY_S)
             for day in (today - 1, today):
-                sums = read(tallies, tally_key(Tally.FLOOR, floor.name, day), np.uint64(0)).sums
+                sums = read(tallies, tally_key(Tally.FLOOR, floor.name, day)).sums
                 tries, wins = tries + sums[_TRIES], wins + sums[_WINS]
             return tries >= _LEAST_OUTCOMES and wins < floor.rate * tries
     return False

@@ -10,12 +10,11 @@ from authroute.jit import kernel
 from authroute.routing.fees import net_worth
 from authroute.routing.reasons import Group
 from authroute.routing.sequential import compare, half_width, observe
-from authroute.routing.tallies import DAY_S, Tally, read, tally_key
+from authroute.routing.tallies import DAY_S, Tally, count, read, tally_key
 from authroute.strategies.hashing import mix
 from authroute.strategies.records import Array, Record
-from authroute.strategies.sums import Sums, add
+from authroute.strategies.sums import Sums
 
-_LIVE, _HOLDOUT = np.uint64(1), np.uint64(2)
 _ALL_WEEKS = -1
 
 
@@ -40,8 +39,7 @@ def count_groups(
         for policy in policies:
             if policy.rule == payment.rule and payment.time >= policy.watched_since:
                 for week in (_ALL_WEEKS, _week(payment.time)):
-                    group = _LIVE if is_live else _HOLDOUT
-                    add(tallies, _key(policy, week), group, outcomes[i].time, amounts)
+                    count(tallies, _key(policy, week, is_live), outcomes[i].time, amounts)
 
 
 @kernel
@@ -50,8 +48,8 @@ def find_harm(policies: Array, tallies: Sums, margin: float, now: float) -> tupl
     for index, policy in enumerate(policies):
         if policy.holdout_share and policy.group == Group.LIVE and not policy.stopped:
             for week in (_ALL_WEEKS, _week(now)):
-                key = _key(policy, week)
-                live, holdout = read(tallies, key, _LIVE), read(tallies, key, _HOLDOUT)
+                live = read(tallies, _key(policy, week, True))
+                holdout = read(tallies, _key(policy, week, False))
                 gain, variance = compare(live.sums, holdout.sums)
                 if gain + half_width(variance) < -margin:
                     return index, -gain
@@ -64,5 +62,6 @@ def _week(time: float) -> int:
 
 
 @kernel
-def _key(policy: Record, week: int) -> np.uint64:
-    return tally_key(Tally.GUARD, mix(policy.rule, int(policy.watched_since * 1000)), week)
+def _key(policy: Record, week: int, is_live: bool) -> np.uint64:
+    watch = mix(policy.rule, int(policy.watched_since * 1000))
+    return tally_key(Tally.GUARD, watch, 2 * week + is_live)

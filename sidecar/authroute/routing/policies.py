@@ -119,4 +119,4 @@ def _engine(config: Config, choice: Choice, point: str, path: tuple[str | int, .
         message = f"not a parameter of {choice.strategy}, which has: {known}"
         where = (*path, "parameters", *first["loc"])
         raise ConfigError(message if is_unknown else first["msg"], *where) from None
-    return Engine(point, choice.strategy, parameters, choice.key)
+    return Engine(point, choice.strategy, parameters, choice.key if strategy.keyed else ())

@@ -23,7 +23,7 @@ from authroute.routing.tallies import MAX_TALLIES, TALLY_FIELDS, new_tallies
 from authroute.strategies import strategy_class
 from authroute.strategies.base import Strategy
 from authroute.strategies.records import OPTION, OUTCOME, PAYMENT, Array
-from authroute.strategies.sums import Sums
+from authroute.strategies.sums import Shared
 
 _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNED}
 # Contract prices are refreshed this often within a batch, or a whole batch would move at once.
@@ -53,11 +53,9 @@ class Router:
     def configure(self, config: Config) -> None:
         """What was learned is kept."""
         policies = compile_policies(config)
-        running = list(zip(self.policies.engines, self.strategies, strict=True))
+        running = dict(zip(map(repr, self.policies.engines), self.strategies, strict=True))
         self.strategies = [
-            next((strategy for old, strategy in running if old == engine), None)
-            or self._start(engine)
-            for engine in policies.engines
+            running.get(repr(each)) or self._start(each) for each in policies.engines
         ]
         self.config, self.policies = config, policies
         self.contracts = contracts.contract_rows(config)
@@ -73,12 +71,12 @@ class Router:
             self._apply_commands()
         return news
 
-    def shared(self) -> dict[str, Sums]:
+    def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet pools, by a name that is the same on every pod."""
-        shared = {"tallies": self.tallies}
+        shared = {"tallies": Shared(self.tallies)}
         for engine, strategy in zip(self.policies.engines, self.strategies, strict=True):
-            for name, sums in strategy.shared().items():
-                shared[f"{engine.point}/{engine.strategy}/{name}"] = sums
+            for name, own in strategy.shared().items():
+                shared[f"{engine.point}/{engine.strategy}/{name}"] = own
         return shared
 
     def decide(self, payments: Array, options: Array, decisions: Array | None = None) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 
 from authroute.jit import kernel
 from authroute.strategies.hashing import mix
-from authroute.strategies.records import Record
-from authroute.strategies.sums import Sums, new_sums, sum_fields
-from authroute.strategies.table import Table, find_cell, find_node
+from authroute.strategies.records import Array, Record
+from authroute.strategies.sums import Sums, add, new_sums, sum_fields
+from authroute.strategies.table import Table, find_node
 
 DAY_S = 86_400
 MAX_TALLIES = 20_000
@@ -32,6 +32,10 @@ def tally_key(kind: Tally, subject: np.uint64, period: int) -> np.uint64:
 
 
 @kernel
-def read(tallies: Sums, key: np.uint64, cell_key: np.uint64) -> Record:
-    node = find_node(tallies.known, key)
-    return tallies.known.rows[find_cell(tallies.known, node, cell_key) if cell_key else node]
+def read(tallies: Sums, key: np.uint64) -> Record:
+    return tallies.known.rows[find_node(tallies.known, key)]
+
+
+@kernel
+def count(tallies: Sums, key: np.uint64, time: float, amounts: Array) -> None:
+    add(tallies, key, np.uint64(0), time, amounts)

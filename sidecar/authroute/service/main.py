@@ -108,8 +108,10 @@ async def _run(
             tasks.create_task(follow(options.config, content, core))
         if options.fleet:
             from authroute.fleet.link import Link
+            from authroute.fleet.member import Member
 
-            link = Link(options.fleet, core.router, core.obey, core.clock.now)
+            member = Member(core.router, core.obey)
+            link = Link(options.fleet, member, core.clock.now, options.clock == "event")
             service.problems.sources.append(link.problems)
             service.gauges.append(("fleet_lag_seconds", "Since the last exchange", link.lag_s))
             tasks.create_task(link.run())

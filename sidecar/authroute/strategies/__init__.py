@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from authroute.strategies.base import Strategy
 
-DEFAULT = "thompson"
+DEFAULT = "adaptive"
 
 _CLASSES = {
     "adaptive": "adaptive.Adaptive",

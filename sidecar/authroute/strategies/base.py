@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from authroute.strategies.records import Array
-from authroute.strategies.sums import Sums
+from authroute.strategies.sums import Shared
 from authroute.strategies.table import Fields, Table
 
 KEY_FIELDS = (
@@ -61,6 +61,7 @@ class Incident(NamedTuple):
 class Strategy(ABC):
     Parameters: ClassVar[type[Settings]] = Settings
     priced: ClassVar[bool] = False  # whether `rank` heeds fees and bonuses
+    keyed: ClassVar[bool] = False  # whether it heeds the configured key
 
     @abstractmethod
     def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None: ...
@@ -86,6 +87,6 @@ class Strategy(ABC):
     def incidents(self, now: float) -> list[Incident]:
         return []
 
-    def shared(self) -> dict[str, Sums]:
+    def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet can pool, by name. The rest stays with each pod."""
         return {}

@@ -88,6 +88,7 @@ def count_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
 
 
 class Keyed(Strategy):
+    keyed = True
     fields: ClassVar[Fields] = []
     rank_all: Callable[[Bandits, Array, Array], None]
     learn_all: Callable[[Bandits, Array, Array], None] = staticmethod(count_outcomes)

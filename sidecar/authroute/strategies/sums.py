@@ -1,7 +1,7 @@
 """Evidence as sums that fade with time. They add up in any order, so a fleet can pool them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from authroute.strategies.records import Array, Record
 from authroute.strategies.table import Fields, Table, new_table, touch_cell, touch_node
 
 MAX_UNSENT_KEYS = 200_000
-_GRAIN_S = 5.0  # busy rows are not faded more often than this
-_LONGEST_STEP_S = 30 * 86_400.0  # so a clock that leaps ahead erases little
+GRAIN_S = 5.0  # busy rows are not faded more often than this
+LONGEST_STEP_S = 30 * 86_400.0  # so a clock that leaps ahead erases little
 
 
 class Sums(NamedTuple):
@@ -20,6 +20,13 @@ class Sums(NamedTuple):
     unsent: Table  # what this pod has added and the fleet has not yet been given
     fade: Array  # per second, for each sum
     sharing: Array  # one flag: whether to keep `unsent`
+
+
+class Shared(NamedTuple):
+    """Sums for a fleet to pool. A node's first sum must be a count, which tells more from less."""
+
+    sums: Sums
+    on_news: Callable[[Array, float], None] | None = None  # given what others added, and the time
 
 
 def sum_fields(count: int) -> Fields:
@@ -64,7 +71,7 @@ def address_of(rows: Array, row: int) -> tuple[np.uint64, np.uint64]:
 @kernel
 def accumulate(row: Record, fade: Array, time: float, amounts: Array) -> None:
     """After a clock was set back, a row simply carries on from the new time."""
-    if not 0 <= time - row.at < _GRAIN_S:
+    if not 0 <= time - row.at < GRAIN_S:
         fade_into(row.sums, row, fade, time)
         row.at = time
     for index in range(len(row.sums)):
@@ -74,10 +81,10 @@ def accumulate(row: Record, fade: Array, time: float, amounts: Array) -> None:
 @kernel
 def fade_into(result: Array, row: Record, fade: Array, time: float) -> None:
     """A row's sums as of `time`."""
-    elapsed = min(time - row.at, _LONGEST_STEP_S)
+    elapsed = min(time - row.at, LONGEST_STEP_S)
     rate, factor = 0.0, 1.0
     for index in range(len(row.sums)):
-        if elapsed >= _GRAIN_S and fade[index] != rate:
+        if elapsed >= GRAIN_S and fade[index] != rate:
             rate, factor = fade[index], kept(fade[index] * elapsed)
         result[index] = row.sums[index] * factor
 

@@ -21,7 +21,7 @@ _SHOWN_FIELDS = (
     "bin",
 )
 _MOST_VALUES, _MOST_PROFILE_CELLS = 8, 4_000_000
-_COMPARABLE_SHARE = 0.05  # of an acquirer's payments
+_COMPARABLE_SHARE = 0.01  # of an acquirer's payments
 
 
 def rate_of(attempts: int, approved: int) -> dict[str, Any]:

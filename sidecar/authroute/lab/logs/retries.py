@@ -41,7 +41,9 @@ def _follow(rows: dict[str, Array], payment: Array, is_known: Array, within_ms: 
         times = rows["time"][own] if "time" in rows else own
         # At the same moment, the approval came last.
         keys = pl.DataFrame({"payment": payment[own], "time": times, "won": rows["approved"][own]})
-        order = keys.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy()
+        order = (
+            keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
+        )
         own, times = own[order], times[order]
         is_retry = (np.diff(payment[own]) == 0) & (np.diff(times) <= within_ms)
         is_retry &= rows["approved"][own[:-1]] == 0

@@ -72,7 +72,7 @@ class TimeReader:
     def _discover(self, text: str) -> str | None:
         one = pl.Series([text])
         # A date that fits the start narrows the search for the rest.
-        dates = [d for d in self._dates if one.str.to_date(d, strict=False, exact=False)[0]]
+        dates = [d for d in self._dates if one.str.to_date(d, strict=False, exact=False).count()]
         spellings = [
             "number",
             *(d + c for d in dates for c in self._clocks),

@@ -50,6 +50,7 @@ class Market:
         odds += self.common_drift * self._drift(rng, self.issuers, 1)[:, groups["issuer"]]
         for level, spread in self.spreads.items():
             odds += spread * self._effects(rng, groups[level].max() + 1)[:, groups[level]]
+        has_variants = "variant" in self.spreads or self.incidents_a_day > 0
         return World(
             acquirers=tuple(
                 f"acquirer-{letter}" for letter in "ABCDEFGHIJKLMNOP"[: self.acquirers]
@@ -59,7 +60,7 @@ class Market:
                 "issuer_country": [_COUNTRIES[number] for number in groups["issuer_country"]],
                 "issuer": [f"bank-{number}" for number in groups["issuer"]],
                 "bin": [str(410_000 + number) for number in groups["bin"]],
-                "variant": [_VARIANTS[number] for number in groups["variant"]],
+                "variant": [_VARIANTS[n] * has_variants for n in groups["variant"]],
             },
             volumes=rng.multinomial(self.daily_payments, shares, self.days),
             rates=1 / (1 + np.exp(-odds)),

@@ -1,0 +1,157 @@
+"""One pod's side of the exchange, with no I/O: what to send, and what to do with the answer.
+
+A batch is frozen under a sequence number and offered again, unchanged, until it is answered.
+"""
+
+import json
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from authroute.fleet import rows
+from authroute.routing.commands import MAX_COMMANDS, Command
+from authroute.routing.router import Router
+from authroute.strategies.records import Array
+from authroute.strategies.sums import GRAIN_S, LONGEST_STEP_S, Shared
+
+SCRIPT = files(__package__).joinpath("exchange.lua").read_text(encoding="utf-8")
+
+_BATCH_ROWS = 3000
+_FEED_KEYS, _JOINING_FEED_KEYS = 1000, 5000  # others' changes taken in one exchange
+_SLICE_ROWS = 1000  # payments get a turn between slices
+
+
+class _Pool:
+    """The exchange of one table."""
+
+    def __init__(self, name: str, shared: Shared) -> None:
+        self.name, self.shared, self._sums = name, shared, shared.sums
+        self.is_joining = True
+        self._dtype = rows.row_type(self._sums)
+        self._spare = np.zeros(1, self._dtype)
+        self._cursor = b"0"
+        self._held_in_redis: int | None = None
+        self._wiped = np.zeros(0, np.int64)  # nodes to offer whole
+        self._sweep = range(0)  # more of them: every row, after Redis has lost many
+        self._sums.sharing[0] = True
+
+    @property
+    def has_more(self) -> bool:
+        backlog = self._sums.unsent.header["changed"][0] >= _BATCH_ROWS
+        return bool(self.is_joining or backlog or self._sweep)
+
+    def offer(self, now: float) -> list[Any]:
+        additions, seeds = np.zeros((2, _BATCH_ROWS), self._dtype)
+        added = rows.take_unsent(self._sums, now, additions)
+        nodes = np.concatenate([self._wiped, np.array(self._sweep[:_BATCH_ROWS], np.int64)])
+        done, seeded = rows.copy_seeds(self._sums, nodes, now, seeds, self._spare)
+        self._sweep = self._sweep[max(done - len(self._wiped), 0) :]
+        self._wiped = self._wiped[done:]
+        feed = _JOINING_FEED_KEYS if self.is_joining else _FEED_KEYS
+        fade = json.dumps([self._sums.fade.tolist(), GRAIN_S, LONGEST_STEP_S])
+        max_keys = int(self._sums.known.header["max_keys"][0])
+        newest = feed if self._cursor == b"0" else feed // 10
+        limits = self._cursor, newest, feed, max_keys
+        return [self.name, fade, *limits, additions[:added].tobytes(), seeds[:seeded].tobytes()]
+
+    def take(self, answer: list[Any], now: float, redis_now: float) -> Iterator[int]:
+        """Yields the number of malformed rows in each slice."""
+        data, self._cursor, is_behind, held = answer
+        header = self._sums.known.header[0]
+        expected = min(header["keys"], self._held_in_redis or header["keys"])
+        if held < 0.9 * expected and not self._sweep:
+            self._sweep = range(1, int(header["used"]))
+        self._held_in_redis = held
+        self.is_joining &= bool(is_behind) and held > 0
+        totals = np.frombuffer(bytearray(data), self._dtype)
+        starts = np.flatnonzero(totals["cell"] == 0)[_SLICE_ROWS // 3 :: _SLICE_ROWS // 3]
+        for part in np.split(totals, starts):
+            part["at"] += now - redis_now
+            is_sound = (np.abs(part["sums"]) < 1e30).all(axis=1) & np.isfinite(part["at"])
+            self._absorb(part if is_sound.all() else part[is_sound], now)
+            yield len(part) - int(is_sound.sum())
+
+    def _absorb(self, totals: Array, now: float) -> None:
+        news, wiped = np.zeros(len(totals), self._dtype), np.zeros(len(totals), np.int64)
+        if count := rows.absorb(self._sums, totals, now, news, wiped, self._spare):
+            self._wiped = np.union1d(self._wiped, wiped[:count])[: 10 * _BATCH_ROWS]
+        if self.shared.on_news:
+            self.shared.on_news(news, now)
+
+
+class Member:
+    def __init__(self, router: Router, obey: Callable[[Iterable[Command]], object]) -> None:
+        self.malformed = 0
+        self._router, self._obey = router, obey
+        self._writer, self._sequence = secrets.token_hex(8), 0
+        self._pools: dict[str, _Pool] = {}
+        self._frozen: tuple[list[_Pool], list[Any]] | None = None
+        self._commands_version = b""
+        self._commands_in_redis: dict[str, Command | None] | None = None
+        self._follow_configuration()
+
+    @property
+    def has_more(self) -> bool:
+        return any(pool.has_more for pool in self._pools.values())
+
+    def offer(self, now: float, is_event_time: bool) -> list[Any]:
+        """The script's arguments. Under a wall clock, Redis's own time is used."""
+        if self._frozen is None:
+            self._follow_configuration()
+            self._sequence += 1
+            pools, clock = list(self._pools.values()), now if is_event_time else ""
+            arguments = [self._writer, self._sequence, clock, self._commands_version, self._edits()]
+            self._frozen = pools, arguments + [each for pool in pools for each in pool.offer(now)]
+        return self._frozen[1]
+
+    def take(self, answer: list[Any], now: float) -> Iterator[None]:
+        """Pauses between slices of work."""
+        assert self._frozen
+        (pools, _), self._frozen = self._frozen, None
+        redis_now, malformed, version, commands, tables = answer
+        self.malformed += malformed
+        if version != self._commands_version:
+            self._commands_version = version
+            self._hear(commands)
+        for pool, table in zip(pools, tables, strict=True):
+            for count in pool.take(table, now, float(redis_now)):
+                self.malformed += count
+                yield
+
+    def _follow_configuration(self) -> None:
+        old, self._pools = self._pools, {}
+        for name, shared in self._router.shared().items():
+            is_same = name in old and old[name].shared.sums is shared.sums
+            self._pools[name] = old[name] if is_same else _Pool(name, shared)
+
+    def _hear(self, listed: list[bytes]) -> None:
+        heard: dict[str, Command | None] = {}
+        for slot, text in zip(listed[: 4 * MAX_COMMANDS : 2], listed[1::2], strict=False):
+            try:
+                heard[slot.decode(errors="replace")] = Command.model_validate_json(text)
+            except ValidationError:
+                heard[slot.decode(errors="replace")] = None
+                self.malformed += 1
+        self._commands_in_redis = heard
+        self._obey(filter(None, heard.values()))
+
+    def _edits(self) -> str:
+        """What would make Redis's commands the same as this pod's, which has merged them."""
+        held, theirs = self._router.commands.slots, self._commands_in_redis
+        if theirs is None:
+            return "[]"
+        edits = [(slot, c.model_dump_json()) for slot, c in held.items() if theirs.get(slot) != c]
+        self._commands_in_redis = dict(held)
+        return json.dumps(edits + [(slot, "") for slot in theirs if slot not in held])
+
+
+def warm_up(router: Router) -> None:
+    """Compile the exchange's kernels."""
+    for name, shared in router.shared().items():
+        pool = _Pool(name, shared)
+        pool.offer(0.0)
+        list(pool.take([b"", b"0", 0, 0], 0.0, 0.0))

@@ -1,0 +1,97 @@
+"""The model's steps, over a batch."""
+
+import numpy as np
+
+from authroute.jit import kernel
+from authroute.strategies.adaptive.choosing import choose
+from authroute.strategies.adaptive.health import assess, expect, watch
+from authroute.strategies.adaptive.layout import FLIGHT_S, IN_FLIGHT, LASTING, USE, Memory, Work
+from authroute.strategies.adaptive.path import gather, trace
+from authroute.strategies.adaptive.rates import estimate
+from authroute.strategies.adaptive.teaching import Lesson, teach
+from authroute.strategies.adaptive.variances import file_lessons, recall_variances
+from authroute.strategies.records import MAX_OPTIONS, Array, Record, Result
+from authroute.strategies.sums import Sums, add, kept, locate
+from authroute.strategies.table import Table, find_node
+
+
+@kernel
+def rank(memory: Memory, work: Work, payments: Array, options: Array) -> None:
+    """A retry has estimates of its own, which start from those of first attempts."""
+    recall_variances(memory.lessons, work)
+    evidence = memory.evidence
+    for i, payment in enumerate(payments):
+        candidates, depth, usual = options[i, : payment.candidates], 0, 0.0
+        for number, option in enumerate(candidates):
+            work.arms[number].acquirer = option.acquirer
+        for stage in range(1 + (payment.attempt > 0)):
+            depth = trace(work, payment, stage > 0)
+            usual = _work_out(evidence, work, depth, len(candidates), stage > 0, payment.time)
+            if not stage:
+                assess(evidence.known.rows, work, depth, len(candidates), payment.time)
+        choose(work, depth, usual, candidates)
+
+
+@kernel
+def count_flights(evidence: Sums, work: Work, payments: Array) -> None:
+    work.amounts[:] = 0
+    work.amounts[IN_FLIGHT] = 1
+    for payment in payments:
+        for index in range(
+            0 if payment.do_not_learn else trace(work, payment, payment.attempt > 0)
+        ):
+            add(evidence, work.steps[index].key, payment.advised, payment.time, work.amounts)
+
+
+@kernel
+def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
+    """A retry says nothing about first attempts, unless the acquirer could not be reached."""
+    recall_variances(memory.lessons, work)
+    evidence = memory.evidence
+    for i, payment in enumerate(payments):
+        outcome, depth, arms, usual, trust = outcomes[i], 0, 0, 0.0, 1.0
+        is_unreached = outcome.result > Result.DECLINED
+        for stage in range(1 + (payment.attempt > 0)):
+            depth = trace(work, payment, stage > 0)
+            for index in range(depth):
+                locate(evidence.known, work.steps[index].key, outcome.acquirer)
+            arms = arms if stage else _line_up(evidence.known, work, outcome)
+            usual = _work_out(evidence, work, depth, arms, stage > 0, outcome.time)
+            if not stage:
+                trust = expect(evidence.known.rows, work, depth, outcome.time)
+                if is_unreached or not payment.attempt:
+                    watch(memory, work, depth, usual, payment, outcome)
+        landed = kept((outcome.time - payment.time) / FLIGHT_S) * (
+            outcome.acquirer == payment.advised
+        )
+        lesson = Lesson(
+            outcome.time, outcome.result == Result.APPROVED, is_unreached, trust, landed
+        )
+        teach(evidence, work, depth, arms, usual, lesson)
+    if len(outcomes):
+        file_lessons(memory.lessons, work, outcomes[-1].time)
+
+
+@kernel
+def _work_out(
+    evidence: Sums, work: Work, depth: int, arms: int, is_retry: bool, time: float
+) -> float:
+    for number in range(arms):
+        work.arms[number].inherited = work.arms[number].effect[LASTING] if is_retry else 0.0
+    gather(evidence, work, depth, arms, time)
+    return estimate(work, depth, arms)
+
+
+@kernel
+def _line_up(table: Table, work: Work, outcome: Record) -> int:
+    """The acquirer used, and then any others that have had a noticeable share."""
+    arms, work.arms[0].acquirer = 1, outcome.acquirer
+    node = table.rows[find_node(table, work.steps[0].key)]
+    cell = np.int64(node.sibling)
+    while cell and arms < MAX_OPTIONS:
+        row = table.rows[cell]
+        if row.key != outcome.acquirer and row.sums[USE] >= 1e-4 * node.sums[USE]:
+            work.arms[arms].acquirer = row.key
+            arms += 1
+        cell = np.int64(row.sibling)
+    return arms

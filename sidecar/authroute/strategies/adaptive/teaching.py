@@ -1,0 +1,117 @@
+"""Turns one outcome into additions to the sums along its path."""
+
+import math
+from typing import NamedTuple
+
+from authroute.jit import kernel
+from authroute.strategies.adaptive.layout import (
+    APPROVALS,
+    COMMON_FAST,
+    COMMON_SLOW,
+    FAST,
+    IN_FLIGHT,
+    ISSUER,
+    LASTING,
+    OUTCOMES,
+    RECENT,
+    SLOW,
+    TOTAL,
+    UNREACHED,
+    USE,
+    WEIGHT,
+    Work,
+)
+from authroute.strategies.adaptive.rates import slope
+from authroute.strategies.adaptive.variances import note_lessons
+from authroute.strategies.records import Array, Record
+from authroute.strategies.sums import Sums, add_at
+from authroute.strategies.table import mark_changed, touch_cell
+
+_SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
+_SHARED_DRIFT = 1.25
+_LEAST_USE = 0.002  # an acquirer used less than this for such payments is not compared
+
+
+class Lesson(NamedTuple):
+    time: float
+    won: bool
+    unreached: bool
+    trust: float  # its weight: little during an incident
+    landed: float  # what is left of it in the count of payments in flight
+
+
+@kernel
+def teach(evidence: Sums, work: Work, depth: int, arms: int, usual: float, lesson: Lesson) -> None:
+    """The acquirer used is arm 0. The path has been touched and estimated."""
+    seen = work.steps[0].sums[OUTCOMES]
+    weight = slope(usual) * lesson.trust * seen / (seen + _SETTLING_OUTCOMES)
+    surprise = (lesson.won - work.arms[0].rate) / slope(usual)
+    note_lessons(work, depth, arms, weight, surprise)
+    # Lasting effects learn only by comparison with the acquirers that such payments usually get.
+    # The side that is less well known takes more of the step.
+    reach = 0.0
+    for number in range(arms):
+        arm = work.arms[number]
+        arm.contrast = (number == 0) - arm.use
+        arm.vagueness = 1 / math.sqrt(work.cells[min(ISSUER, depth - 1), number].sums[WEIGHT] + 5)
+        reach += abs(arm.contrast) * arm.vagueness
+    for number in range(arms):
+        if number == 0 or work.arms[number].use > _LEAST_USE:
+            _teach_arm(evidence, work, depth, number, (weight, surprise, reach), lesson)
+    amounts = work.amounts
+    amounts[:] = 0
+    amounts[OUTCOMES] = amounts[RECENT] = lesson.trust
+    amounts[UNREACHED] = lesson.trust * lesson.unreached
+    for index in range(depth):
+        amounts[APPROVALS] = lesson.trust * (lesson.won - work.steps[index].rate_before)
+        add_at(evidence, work.steps[index].node, lesson.time, amounts)
+
+
+@kernel
+def _teach_arm(
+    evidence: Sums,
+    work: Work,
+    depth: int,
+    number: int,
+    news: tuple[float, float, float],
+    lesson: Lesson,
+) -> None:
+    weight, surprise, reach = news
+    arm, used, amounts = work.arms[number], work.arms[0], work.amounts
+    curvature = weight * abs(arm.contrast) * reach / arm.vagueness
+    push = weight * arm.contrast * (surprise + used.effect[SLOW] + used.effect[FAST])
+    amounts[:] = 0
+    amounts[IN_FLIGHT] = -lesson.landed * (number == 0)
+    lasting = slow = fast = fresh = 1.0  # the share of the news that reaches this level
+    for index in range(depth - 1, -1, -1):
+        step, cell = work.steps[index], work.cells[index, number]
+        # Outcomes of one week share that week's drift, so together they say less of what lasts.
+        drift = work.cells[index, 0].sums[WEIGHT + 2 * SLOW] * step.variance[SLOW]
+        fresh /= 1 + _SHARED_DRIFT * drift * used.contrast
+        amounts[USE] = lesson.trust * ((number == 0) - cell.use_before)
+        _message(amounts, cell, LASTING, fresh * curvature, fresh * push, lasting)
+        lasting *= cell.opening[LASTING]
+        if number == 0:
+            _message(amounts, cell, SLOW, weight, weight * (surprise + used.effect[FAST]), slow)
+            _message(amounts, cell, FAST, weight, weight * surprise, fast)
+            slow /= 1 + cell.sums[WEIGHT + 2 * SLOW] * (
+                step.variance[SLOW] + step.variance[COMMON_SLOW]
+            )
+            fast /= 1 + cell.sums[WEIGHT + 2 * FAST] * (
+                step.variance[FAST] + step.variance[COMMON_FAST]
+            )
+        cell.row = cell.row if cell.row else touch_cell(evidence.known, step.node, arm.acquirer)
+        mark_changed(evidence.known, cell.row)
+        add_at(evidence, cell.row, lesson.time, amounts)
+        if step.opens_chain:
+            lasting = slow = fast = fresh = 1.0
+
+
+@kernel
+def _message(
+    amounts: Array, cell: Record, span: int, weight: float, push: float, passed: float
+) -> None:
+    """However much traffic a node has, it is only one witness to the level above. This is the
+    exact change in what it tells that level."""
+    amounts[WEIGHT + 2 * span] = weight * passed * passed
+    amounts[TOTAL + 2 * span] = passed * (weight * passed * cell.effect[span] + push)

@@ -1,0 +1,58 @@
+"""Learns how much each level matters, at each span of memory, and so how fast it drifts.
+
+Each outcome asks of each variance: would a larger one have predicted this better? The answers are
+Gauss-Newton terms, which add up.
+"""
+
+import numpy as np
+
+from authroute.jit import kernel
+from authroute.strategies.adaptive.layout import ALL, KINDS, LASTING, LEVELS, SPANS, Work
+from authroute.strategies.hashing import mix
+from authroute.strategies.sums import Sums, add
+from authroute.strategies.table import find_node
+
+# By kind, in squared log-odds. Each is also how far the truth is expected to be from it.
+_FIRST_VARIANCES = (0.013, 0.0055, 0.0015, 0.0015, 0.0015)
+_OVERALL_FACTOR = 4  # acquirers differ more overall than they do by level
+_LEAST_SHARE, _MOST = 0.05, 1.0
+
+
+@kernel
+def recall_variances(lessons: Sums, work: Work) -> None:
+    for kind in range(KINDS):
+        sums = lessons.known.rows[find_node(lessons.known, mix(kind, 0))].sums
+        for level in range(len(LEVELS)):
+            first = _FIRST_VARIANCES[kind] * (
+                _OVERALL_FACTOR if (level, kind) == (ALL, LASTING) else 1
+            )
+            variance = (
+                first * (1 + sums[2 + 2 * level] * first) / (1 + sums[1 + 2 * level] * first**2)
+            )
+            work.variances[level, kind] = min(max(variance, first * _LEAST_SHARE), _MOST)
+
+
+@kernel
+def note_lessons(work: Work, depth: int, arms: int, weight: float, surprise: float) -> None:
+    """The acquirer used is arm 0."""
+    for kind in range(KINDS):
+        span, passed = kind if kind < SPANS else kind - 2, 1.0
+        work.lessons[kind, 0] += 1
+        for index in range(depth - 1, -1, -1):
+            step, cell = work.steps[index], work.cells[index, 0]
+            pull = cell.pull[kind]
+            for number in range(arms if kind == LASTING else 0):
+                pull -= work.arms[number].use * work.cells[index, number].pull[kind]
+            pull *= passed * step.distinct
+            passed = 1.0 if step.opens_chain else passed * cell.opening[span]
+            wanted = pull * work.variances[step.level, kind] + surprise
+            work.lessons[kind, 1 + 2 * step.level] += weight * pull * pull
+            work.lessons[kind, 2 + 2 * step.level] += weight * pull * wanted
+
+
+@kernel
+def file_lessons(lessons: Sums, work: Work, time: float) -> None:
+    for kind in range(KINDS):
+        add(lessons, mix(kind, 0), np.uint64(0), time, work.lessons[kind])
+        work.lessons[kind] = 0
+    recall_variances(lessons, work)
