@@ -125,7 +125,7 @@ class Link:
             self._rest()
 
     def _gather(self, calls: list[_Call]) -> api.ExchangeRequest:
-        request = api.ExchangeRequest(outcomes=self._outbox.peek(MESSAGE_ITEMS))
+        request = api.ExchangeRequest(outcomes=self._outbox.take(MESSAGE_ITEMS))
         now = time.monotonic()
         while self._calls and len(request.routes) < MESSAGE_ITEMS:
             call = self._calls.popleft()

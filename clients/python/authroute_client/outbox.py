@@ -1,6 +1,5 @@
 """Outcomes on their way to the sidecar. Each leaves once: acknowledged, or counted as dropped."""
 
-import itertools
 import threading
 import time
 from collections import deque
@@ -45,7 +44,7 @@ class Receipt:
 
 
 class Outbox:
-    """Any thread adds. Only the link's thread takes, from the front, once it has an answer."""
+    """Any thread adds. Only the link's thread takes and settles."""
 
     def __init__(self, capacity: int, max_bytes: int, counters: Counters) -> None:
         self.settled = threading.Condition()
@@ -53,12 +52,15 @@ class Outbox:
         self._capacity = capacity
         self._max_bytes = max_bytes
         self._counters = counters
-        self._queue: deque[Receipt] = deque()
+        self._fresh: deque[Receipt] = deque()
+        # Kept apart, so that a sidecar which cannot save still learns from new outcomes at once.
+        self._again: deque[Receipt] = deque()
+        self._sent: list[Receipt] = []
         self._paused_until = 0.0
         self._closed = False
 
     def __len__(self) -> int:
-        return len(self._queue)
+        return len(self._fresh) + len(self._again) + len(self._sent)
 
     def add(self, outcome: api.ReportOutcomeRequest) -> Receipt:
         receipt = Receipt(self, outcome)
@@ -68,47 +70,51 @@ class Outbox:
                 self._drop(receipt, "the client is closed")
             elif len(receipt._outcome) > self._max_bytes:
                 self._drop(receipt, "it is far beyond the sidecar's limits")
-            elif len(self._queue) >= self._capacity:
+            elif len(self) >= self._capacity:
                 self._drop(receipt, "the queue is full")
             else:
-                self._queue.append(receipt)
+                self._fresh.append(receipt)
         return receipt
 
     def is_due(self) -> bool:
-        return bool(self._queue) and time.monotonic() >= self._paused_until
+        return bool(self._fresh or (self._again and time.monotonic() >= self._paused_until))
 
-    def peek(self, limit: int) -> list[api.ReportOutcomeRequest]:
+    def take(self, limit: int) -> list[api.ReportOutcomeRequest]:
+        """Any that were taken before and never settled come first."""
         with self.settled:
-            oldest = list(itertools.islice(self._queue, limit if self.is_due() else 0))
-        return [api.ReportOutcomeRequest.FromString(receipt._outcome) for receipt in oldest]
+            is_paused = time.monotonic() < self._paused_until
+            for queue in (self._fresh,) if is_paused else (self._again, self._fresh):
+                self._sent += [
+                    queue.popleft() for _ in range(min(len(queue), limit - len(self._sent)))
+                ]
+            return [api.ReportOutcomeRequest.FromString(receipt._outcome) for receipt in self._sent]
 
     def settle(self, responses: Sequence[api.ReportOutcomeResponse]) -> None:
-        """Takes the answers to what was last peeked at."""
+        """Takes the answers to what was last taken."""
         with self.settled:
-            if self._closed:
-                return
-            again = []
-            for response in responses:
-                receipt = self._queue.popleft()
-                if response.send_again:
-                    again.append(receipt)
-                else:
+            now = time.monotonic()
+            for receipt, response in zip(self._sent, responses, strict=False):  # none once closed
+                if not response.send_again:
                     self._counters.add(_COUNTER.get(response.disposition, "outcomes.rejected"))
                     receipt._response = response
-            if again:
-                self._queue.extendleft(reversed(again))
-                self._paused_until = time.monotonic() + SEND_AGAIN_PAUSE_S
+                    continue
+                self._again.append(receipt)
+                if now >= self._paused_until:
+                    self._paused_until = now + SEND_AGAIN_PAUSE_S
+            self._sent = []
             self.settled.notify_all()
 
     def flush(self, timeout_s: float) -> bool:
         with self.settled:
-            return self.settled.wait_for(lambda: not self._queue, timeout_s)
+            return self.settled.wait_for(lambda: not len(self), timeout_s)
 
     def close(self) -> None:
         with self.settled:
             self._closed = True
-            while self._queue:
-                self._drop(self._queue.popleft(), "the client was closed first")
+            for queue in (self._fresh, self._again, self._sent):
+                for receipt in queue:
+                    self._drop(receipt, "the client is closed")
+                queue.clear()
             self.settled.notify_all()
 
     def _drop(self, receipt: Receipt, why: str) -> None:

@@ -14,6 +14,7 @@ _COMMANDS = {
     "backtest": "Estimate what routing would earn on a payment export.",
     "report": "Measure what routing earned, from journals.",
     "export": "Write journals as Parquet or CSV.",
+    "compile": "Compile the kernels now, so that the first start is fast.",
     "state": "Back up, restore or verify a state directory.",
 }
 _EXTRAS = {

@@ -87,14 +87,10 @@ class Page:
         self, caption: str, rows: int = 1, columns: int = 1, height: float = 3.0, **subplots: Any
     ) -> Iterator[Any]:
         """Yields what `Figure.subplots` returns, to draw on. `height` is in inches, of 9 across."""
-        drawing = io.StringIO()
-        with matplotlib.rc_context(_PLOT_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = Figure(figsize=(9, height), layout="constrained")
-            yield figure.subplots(rows, columns, **subplots)
-            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(drawing, format="svg", metadata=metadata)
-        svg = drawing.getvalue()
+        file = io.StringIO()
+        with drawing(file, rows, columns, height, **subplots) as axes:
+            yield axes
+        svg = file.getvalue()
         self._add("plot", text=caption, svg=Markup(svg[svg.index("<svg") :]))
 
     def html(self) -> str:
@@ -107,6 +103,19 @@ class Page:
 
     def _add(self, kind: str, **fields: Any) -> None:
         self._blocks.append({"kind": kind, **fields})
+
+
+@contextmanager
+def drawing(
+    file: Path | io.StringIO, rows: int, columns: int, height: float, **subplots: Any
+) -> Iterator[Any]:
+    """Saves what is drawn as SVG."""
+    with matplotlib.rc_context(_PLOT_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(9, height), layout="constrained")
+        yield figure.subplots(rows, columns, **subplots)
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(file, format="svg", metadata=metadata)
 
 
 def legend(axes: Any) -> None:

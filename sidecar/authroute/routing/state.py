@@ -1,6 +1,7 @@
 """All that a sidecar remembers. Live traffic and a journal being replayed change it the same way."""
 
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from authroute.routing.router import Router
 from authroute.routing.tables import Tables
 from authroute.routing.totals import Totals
 from authroute.strategies.records import Array
+
+Text = TypeVar("Text")
 
 
 class State:
@@ -33,11 +36,20 @@ class State:
         payments, outcomes = batch.payments, batch.outcomes
         is_new, is_safe = np.zeros(len(payments), np.bool_), np.zeros(len(payments), np.bool_)
         enter(self.ledger, is_saving, payments, outcomes, is_new, is_safe)
-        self.totals.count_outcomes(payments, outcomes, (each.acquirer for each in batch.reports))
+        reports = _of_acquirers(batch.reports, outcomes["report"], payments)
+        self.totals.count_outcomes(payments, outcomes, (each.acquirer for each in reports))
         if not is_new.all():
             payments, outcomes = payments[is_new], outcomes[is_new]
         self.router.learn(payments, outcomes)
         return is_safe
 
     def _count(self, routes: Routes) -> None:
-        self.totals.count_routes(routes.payments, routes.decisions, chain(*routes.menus))
+        menus = _of_acquirers(routes.menus, routes.decisions["menu"], routes.payments)
+        self.totals.count_routes(routes.payments, routes.decisions, chain(*menus))
+
+
+def _of_acquirers(texts: list[Text], index: Array, payments: Array) -> list[Text]:
+    """Without those that name the options of other decision points."""
+    if not np.count_nonzero(points := payments["point"]):
+        return texts
+    return [texts[each] for each in np.unique(index[points == 0])]

@@ -41,13 +41,6 @@ class Core:
         self._bad_answers = -1
         problems.sources.append(keeper.problems)
 
-    def warm_up(self) -> None:
-        self.router.warm_up()
-        routes = read_routes([], 0.0)
-        self.state.route(routes)
-        route_answers(routes)
-        self.state.settle(self._reader.read([], 0.0)[0])
-
     def configure(self, config: Config, version: str) -> None:
         self.router.configure(config)
         self._reader, self.version = OutcomeReader(config), version

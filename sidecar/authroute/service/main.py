@@ -105,7 +105,7 @@ async def _run(
         if options.config:
             from authroute.service.reload import follow
 
-            tasks.create_task(follow(options.config, content, core))
+            tasks.create_task(follow(options.config, content, core, bool(options.fleet)))
         if options.fleet:
             from authroute.fleet.link import Link
             from authroute.fleet.member import Member
@@ -134,6 +134,7 @@ def _load(
     from authroute.service.clock import EventClock, WallClock
     from authroute.service.core import Core
     from authroute.service.reload import read_config, version_of
+    from authroute.service.warm_up import warm_up, warm_up_recovery
     from authroute.storage.keeper import keep
 
     try:
@@ -143,11 +144,7 @@ def _load(
     clock = EventClock() if options.clock == "event" else WallClock()
     core = Core(keep(folder, config, loop), clock, problems)
     core.configure(config, version_of(content))
-    core.warm_up()
-    if options.fleet:
-        from authroute.fleet.member import warm_up
-
-        warm_up(core.router)
+    warm_up_recovery(warm_up(config, bool(options.fleet)))
     return core, content
 
 

@@ -8,9 +8,8 @@ import xxhash
 
 from authroute.routing.config import Config
 from authroute.routing.config_file import MAX_CONFIG_BYTES, BadConfigError, parse_config
-from authroute.routing.router import Router
-from authroute.routing.tables import Tables
 from authroute.service.core import Core
+from authroute.service.warm_up import warm_up
 
 _log = structlog.get_logger()
 _POLL_S = 0.25
@@ -30,7 +29,7 @@ def version_of(content: bytes) -> str:
     return xxhash.xxh32_hexdigest(content)
 
 
-async def follow(path: Path, content: bytes, core: Core) -> None:
+async def follow(path: Path, content: bytes, core: Core, with_fleet: bool) -> None:
     seen: bytes | None = content
     tried, limits = seen, core.router.config.limits
     while True:
@@ -45,7 +44,7 @@ async def follow(path: Path, content: bytes, core: Core) -> None:
                 raise BadConfigError(
                     "it is empty; to return to the defaults, leave a comment in it"
                 )
-            core.configure(await asyncio.to_thread(_prepare, seen), version_of(seen))
+            core.configure(await asyncio.to_thread(_prepare, seen, with_fleet), version_of(seen))
         except Exception as error:
             tried = seen
             core.problems.note("config", f"keeping version {core.version}: {path}: {error}")
@@ -57,8 +56,8 @@ async def follow(path: Path, content: bytes, core: Core) -> None:
         _log.info("config_loaded", version=core.version)
 
 
-def _prepare(content: bytes) -> Config:
+def _prepare(content: bytes, with_fleet: bool) -> Config:
     """Off the event loop, compile whatever the new configuration will run."""
     config = parse_config(content)
-    Router(config, Tables(100)).warm_up()
+    warm_up(config, with_fleet)
     return config

@@ -73,6 +73,18 @@ def decode(data: bytes | memoryview, start: int = 0) -> tuple[Frame, int]:
     return Frame(kind, sequence, meta, parts), end + _CHECKSUM.size
 
 
+def whole_length(data: bytes) -> int:
+    """The length without a last frame that is still being written."""
+    at = 0
+    while at + _HEAD.size <= len(data):
+        magic, *_, size = _HEAD.unpack_from(data, at)
+        end = at + _HEAD.size + size + _CHECKSUM.size
+        if magic != _MAGIC or end > len(data):
+            return at if magic == _MAGIC and data.find(_MAGIC, at + 1) < 0 else len(data)
+        at = end
+    return at
+
+
 def scan(data: bytes, name: str, on_damage: Callable[[str], object]) -> Iterator[Frame]:
     """Every whole frame. After damage, reading resumes at the next one."""
     at = 0

@@ -17,7 +17,7 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.rates import slope
 from authroute.strategies.records import Array, Record
 
-_OPTIMISM = 1.3
+_OPTIMISM = 1.45
 _LASTING_HORIZON, _SLOW_HORIZON, _SLOW_OPTIMISM = 0.46, 0.12, 1.5
 _FLIGHT_WEIGHT = 1.5
 _TEMPERATURE = 0.0055  # in log-odds: only near ties are split

@@ -23,7 +23,6 @@ from authroute.strategies.adaptive.layout import (
 )
 from authroute.strategies.adaptive.rates import slope
 from authroute.strategies.adaptive.variances import note_lessons
-from authroute.strategies.records import Array, Record
 from authroute.strategies.sums import Sums, add_at
 from authroute.strategies.table import mark_changed, touch_cell
 
@@ -82,36 +81,30 @@ def _teach_arm(
     push = weight * arm.contrast * (surprise + used.effect[SLOW] + used.effect[FAST])
     amounts[:] = 0
     amounts[IN_FLIGHT] = -lesson.landed * (number == 0)
-    lasting = slow = fast = fresh = 1.0  # the share of the news that reaches this level
+    lasting = slow = fast = 0.0
+    leaf = work.cells[0, number]
     for index in range(depth - 1, -1, -1):
         step, cell = work.steps[index], work.cells[index, number]
+        if index == depth - 1 or work.steps[index + 1].opens_chain:
+            leaf, lasting, slow, fast = cell, 1.0, weight * (number == 0), weight * (number == 0)
         # Outcomes of one week share that week's drift, so together they say less of what lasts.
         drift = work.cells[index, 0].sums[WEIGHT + 2 * SLOW] * step.variance[SLOW]
-        fresh /= 1 + _SHARED_DRIFT * drift * used.contrast
+        lasting /= 1 + _SHARED_DRIFT * drift * used.contrast
         amounts[USE] = lesson.trust * ((number == 0) - cell.use_before)
-        _message(amounts, cell, LASTING, fresh * curvature, fresh * push, lasting)
+        amounts[WEIGHT] = lasting * curvature
+        amounts[TOTAL] = lasting * (curvature * leaf.effect[LASTING] + push)
+        amounts[WEIGHT + 2 * SLOW], amounts[WEIGHT + 2 * FAST] = slow, fast
+        amounts[TOTAL + 2 * SLOW] = slow * (leaf.effect[SLOW] + used.effect[FAST] + surprise)
+        amounts[TOTAL + 2 * FAST] = fast * (leaf.effect[FAST] + surprise)
+        cell.row = cell.row if cell.row else touch_cell(evidence.known, step.node, arm.acquirer)
+        mark_changed(evidence.known, cell.row)
+        add_at(evidence, cell.row, lesson.time, amounts)
+        # However much traffic a node has, it is only one witness to the level above.
         lasting *= cell.opening[LASTING]
         if number == 0:
-            _message(amounts, cell, SLOW, weight, weight * (surprise + used.effect[FAST]), slow)
-            _message(amounts, cell, FAST, weight, weight * surprise, fast)
             slow /= 1 + cell.sums[WEIGHT + 2 * SLOW] * (
                 step.variance[SLOW] + step.variance[COMMON_SLOW]
             )
             fast /= 1 + cell.sums[WEIGHT + 2 * FAST] * (
                 step.variance[FAST] + step.variance[COMMON_FAST]
             )
-        cell.row = cell.row if cell.row else touch_cell(evidence.known, step.node, arm.acquirer)
-        mark_changed(evidence.known, cell.row)
-        add_at(evidence, cell.row, lesson.time, amounts)
-        if step.opens_chain:
-            lasting = slow = fast = fresh = 1.0
-
-
-@kernel
-def _message(
-    amounts: Array, cell: Record, span: int, weight: float, push: float, passed: float
-) -> None:
-    """However much traffic a node has, it is only one witness to the level above. This is the
-    exact change in what it tells that level."""
-    amounts[WEIGHT + 2 * span] = weight * passed * passed
-    amounts[TOTAL + 2 * span] = passed * (weight * passed * cell.effect[span] + push)

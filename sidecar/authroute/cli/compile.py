@@ -1,0 +1,32 @@
+"""`authroute compile`."""
+
+import importlib.util
+
+import click
+
+from authroute import strategies
+from authroute.cli.terminal import progress
+from authroute.routing.config import Config
+from authroute.service.warm_up import EVERY_CONTROL, warm_up, warm_up_recovery
+
+
+@click.command("compile")
+@click.option(
+    "--all", "everything", is_flag=True, help="Every strategy and control, and the fleet."
+)
+def command(everything: bool) -> None:
+    """Compile the kernels now. Otherwise each is compiled when first needed on a machine.
+
+    They are kept in the user's cache folder, or in AUTHROUTE_CACHE_DIR.
+    """
+    configs = [Config()]
+    if everything:
+        configs += [
+            Config.model_validate(EVERY_CONTROL),
+            *(Config(strategy=n) for n in strategies.NAMES),
+        ]
+    with_fleet = everything and importlib.util.find_spec("redis") is not None
+    with progress("Compiling") as on_progress:
+        for number, config in enumerate(configs):
+            warm_up_recovery(warm_up(config, with_fleet))
+            on_progress((number + 1) / len(configs))

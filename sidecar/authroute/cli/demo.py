@@ -1,0 +1,97 @@
+"""`authroute demo`."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+import grpc
+
+from authroute.cli import terminal
+from authroute.lab import demo
+from authroute.v1 import router_pb2 as api
+from authroute.v1.router_pb2_grpc import RouterStub
+from authroute_client import open_channel
+
+_BAR = 24
+
+
+@click.command("demo")
+@click.option(
+    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it, as SVG."
+)
+def command(plot: Path | None) -> None:
+    """Watch a real sidecar route simulated traffic through an outage."""
+    terminal.check_output(plot)
+    with _sidecar() as stub:
+        terminal.say(
+            "",
+            f"Two simulated hours, {demo.PAYMENTS:,} payments. The static order is alpha, then beta.",
+        )
+        minutes = list(demo.drive(stub))
+    rows = []
+    for start in range(0, len(minutes), 10):
+        share, routed, static = demo.totals(minutes[start : start + 10])
+        bar = "█" * round(_BAR * share) + "░" * (_BAR - round(_BAR * share))
+        note = "alpha is down" * (start in demo.OUTAGE_MINUTES)
+        rows.append(
+            [f"{start}-{start + 10}", bar, f"{share:.0%}", f"{static:.1%}", f"{routed:.1%}", note]
+        )
+    terminal.show_table(
+        ["minutes", "█ alpha  ░ beta", "to alpha", "static order", "authroute", ""], rows
+    )
+    calm = [each for minute, each in enumerate(minutes) if minute not in demo.OUTAGE_MINUTES]
+    for name, part in ("In all", minutes), ("Outside the outage", calm):
+        _, routed, static = demo.totals(part)
+        terminal.say(
+            f"{name}: {routed:.1%} approved, against {static:.1%} with the static order (simulated)."
+        )
+    if plot:
+        demo.draw(minutes, plot)
+    terminal.say(
+        "",
+        "Next: `authroute serve` runs a sidecar, and `authroute backtest LOG` tries your own export.",
+    )
+
+
+@contextmanager
+def _sidecar() -> Iterator[RouterStub]:
+    with tempfile.TemporaryDirectory(prefix="authroute") as folder:
+        serve = [
+            sys.executable,
+            "-m",
+            "authroute",
+            "serve",
+            "--state-dir",
+            folder,
+            "--clock",
+            "event",
+        ]
+        with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                terminal.say(
+                    "Starting a sidecar. The first start on a machine compiles for a while."
+                )
+                target = f"unix:{folder}/authroute.sock"
+                while not _is_ready(target):
+                    if process.poll() is not None:
+                        raise click.ClickException(
+                            f"the sidecar stopped: {process.communicate()[1]}"
+                        )
+                    time.sleep(0.1)
+                with open_channel(target) as channel:
+                    yield RouterStub(channel)
+            finally:
+                process.terminate()
+
+
+def _is_ready(target: str) -> bool:
+    try:
+        with open_channel(target) as channel:
+            return RouterStub(channel).GetStats(api.GetStatsRequest(), timeout=10).ready
+    except grpc.RpcError:
+        return False

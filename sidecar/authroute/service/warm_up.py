@@ -1,0 +1,40 @@
+"""Compiles, or loads from the cache, every kernel that serving a configuration can reach."""
+
+from authroute.routing.config import Config, Limits
+from authroute.routing.recent import relink
+from authroute.routing.state import State
+from authroute.service.answers import route_answers
+from authroute.service.intake import OutcomeReader, read_routes
+from authroute.strategies.table import table_over
+
+_SMALL = Limits(keys=100, duplicate_window=100)
+EVERY_CONTROL = {
+    "holdout_percent": 1,
+    "objective": "net-value",
+    "margin_percent": 1,
+    "acquirers": {"a": {"min_percent": 1, "floor_percent": 1}},
+    "points": {"p": {}},
+}
+
+
+def warm_up(config: Config, with_fleet: bool = False) -> State:
+    """It runs on a state of its own, so it can do so while payments are served."""
+    state = State(config.model_copy(update={"limits": _SMALL}))
+    state.router.on_error = lambda error: None  # it will show on live traffic
+    state.router.warm_up()
+    routes = read_routes([], 0.0)
+    state.route(routes)
+    route_answers(routes)
+    state.settle(OutcomeReader(config).read([], 0.0)[0])
+    if with_fleet:
+        from authroute.fleet import member
+
+        member.warm_up(state.router)
+    return state
+
+
+def warm_up_recovery(state: State) -> None:
+    """What a restart needs, and a first start does not."""
+    relink(state.ledger.final)
+    for table in state.router.tables.by_name.values():
+        table_over(table.rows, 2, _SMALL.keys)

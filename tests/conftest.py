@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import Sidecar
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything installed, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("AUTHROUTE_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def new_sidecar():
+    """Makes sidecars, not yet started, and ends them after the test."""
+    made = []
+    yield lambda *flags, **options: made.append(Sidecar(*flags, **options)) or made[-1]
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def sidecar(new_sidecar):
+    return new_sidecar(config="# no settings").start()
+
+
+@pytest.fixture(scope="module")
+def shared_sidecar():
+    with Sidecar() as running:
+        yield running
