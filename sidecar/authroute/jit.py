@@ -46,7 +46,7 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **flags: bool) -> Function:
-    """Only a call from Python builds, and caches, the slow-to-compile code that unpacks arguments."""
+    """Only a call from Python builds and caches the large wrapper that unpacks arguments."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, **flags}
 
     @functools.cache

@@ -1,9 +1,9 @@
 import re
 import subprocess
 
+from tests.certificates import self_signed
 from tests.harness import PATIENCE_S, eventually, free_port
 from tests.java import Driver, java, maven
-from tests.certificates import self_signed
 
 
 def test_junit_passes_and_the_javadoc_builds():

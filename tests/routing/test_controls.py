@@ -155,7 +155,10 @@ def test_fees_choose_by_what_an_approval_is_worth():
     }
     config = "objective = 'net-value'\nmargin_percent = 10\n"
     for name, (_, fixed, decline) in log.items():
-        config += f"acquirers.{name}.fees = {{fixed_minor.EUR = {fixed}, decline_minor.EUR = {decline}}}\n"
+        config += (
+            f"acquirers.{name}.fees = "
+            f"{{fixed_minor.EUR = {fixed}, decline_minor.EUR = {decline}}}\n"
+        )
     desk, count = Desk(config), 100_000
     wins = np.diff(
         np.floor(np.arange(count + 1)[:, None] * [each[0] for each in log.values()]), axis=0
@@ -197,7 +200,8 @@ def test_under_any_mix_of_controls_the_answer_is_an_order_of_the_offer(data, off
         allowed[: data.draw(st.integers(1, 5))],
     )
     desk = Desk(
-        f"{config}\n[[rules]]\nname = 'r'\nmatch.merchant = 'm'\nmode = '{mode}'\nallow = {allowed}\norder = {order}"
+        f"{config}\n[[rules]]\nname = 'r'\nmatch.merchant = 'm'\nmode = '{mode}'\nallow = "
+        f"{allowed}\norder = {order}"
     )
     for kind, subject in data.draw(
         st.lists(

@@ -129,7 +129,10 @@ def test_the_guard_stops_a_rule_until_it_is_resumed(new_sidecar):
 @pytest.fixture(scope="module")
 def retrying():
     config = "learn_from_cardholder_declines = false\nstrategy = 'thompson'\n"
-    config += "[retry]\ntechnical_declines = true\n[codes.'own:7']\ndecline_class = 'technical'\nretry = true\n"
+    config += (
+        "[retry]\ntechnical_declines = true\n[codes.'own:7']\ndecline_class = "
+        "'technical'\nretry = true\n"
+    )
     config += "[points.tagline]\noptions = ['x', 'y']\nstrategy = 'multi-fingered'\n"
     with Sidecar(config=config + "parameters.payouts = {free = 1, pro = 50}") as sidecar:
         yield sidecar

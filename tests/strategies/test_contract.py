@@ -32,7 +32,7 @@ def test_stated_chances_are_the_observed_frequencies(desk, count):
     assert not desk.decisions["reason"].any()
     firsts = np.array([order[0] for order in orders])
     for name in set(firsts):
-        (stated,) = set(payments["chance"][firsts == name])
+        (stated,) = set(payments["chance"][firsts == name].tolist())
         assert np.mean(firsts == name) == pytest.approx(
             stated, abs=4.5 * np.sqrt(stated * (1 - stated) / 20_000) + 1e-4
         )

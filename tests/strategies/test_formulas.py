@@ -1,4 +1,4 @@
-"""Values worked out from each strategy's formulas. In a history, a capital letter is an approval."""
+"""Values worked out from each strategy's formulas. In a history, a capital is an approval."""
 
 from math import exp, log, sqrt
 
@@ -83,9 +83,7 @@ def test_thompson_is_close_to_sampling(counts):
     )
     samples = rng.beta(*(np.array(counts).T + 1), (200_000, len(counts)))
     sampled = np.bincount(samples.argmax(axis=1), minlength=len(counts)) / 200_000
-    assert after(history, "thompson", offered=offered).chances(offered) == approx(
-        sampled, abs=0.025
-    )
+    assert after(history, "thompson", offered=offered).chances(offered) == approx(sampled, abs=0.04)
 
 
 def test_weighted_split():

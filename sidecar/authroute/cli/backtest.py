@@ -58,7 +58,8 @@ def command(
         )
     for each in figures["incidents"][:_MOST_LINES]:
         terminal.say(
-            f"Incident: {each['acquirer']} on {place_of(each)} fell from {each['usual_rate']:.1%} to "
+            f"Incident: {each['acquirer']} on {place_of(each)} fell from {each['usual_rate']:.1%} "
+            "to "
             f"{each['rate']:.1%}, {each['start']} to {each['end']}"
         )
     terminal.show_table(*pages.gain_table(figures))

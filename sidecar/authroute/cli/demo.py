@@ -30,7 +30,8 @@ def command(plot: Path | None) -> None:
     with _sidecar() as stub:
         terminal.say(
             "",
-            f"Two simulated hours, {demo.PAYMENTS:,} payments. The static order is alpha, then beta.",
+            f"Two simulated hours, {demo.PAYMENTS:,} payments. The static order is alpha, then "
+            "beta.",
         )
         minutes = list(demo.drive(stub))
     rows = []
@@ -48,13 +49,15 @@ def command(plot: Path | None) -> None:
     for name, part in ("In all", minutes), ("Outside the outage", calm):
         _, routed, static = demo.totals(part)
         terminal.say(
-            f"{name}: {routed:.1%} approved, against {static:.1%} with the static order (simulated)."
+            f"{name}: {routed:.1%} approved, against {static:.1%} with the static order "
+            "(simulated)."
         )
     if plot:
         demo.draw(minutes, plot)
     terminal.say(
         "",
-        "Next: `authroute serve` runs a sidecar, and `authroute backtest LOG` tries your own export.",
+        "Next: `authroute serve` runs a sidecar, and `authroute backtest LOG` tries your own "
+        "export.",
     )
 
 

@@ -34,7 +34,8 @@ def log_options(function: Function) -> Function:
         multiple=True,
         metavar="ROLE=HEADER",
         callback=_columns,
-        help=f"Say which column has a role, or with no header that none has. Roles: {', '.join(ROLES)}.",
+        help="Say which column has a role, or with no header that none has. Roles: "
+        f"{', '.join(ROLES)}.",
     )
     @click.option("--approved-values", metavar="A,B", help="The values that mean approved.")
     @click.option(

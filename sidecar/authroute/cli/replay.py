@@ -86,7 +86,7 @@ def _outcomes(log: Log, attempts: Array) -> Iterator[api.ReportOutcomeRequest]:
     # With no id of its own, a row is known by the log's content and its place in it.
     content = xxhash.xxh3_64(repr((log.acquirers, log.segments.rows())).encode())
     for name in sorted(rows.keys() & {"time", "segment", "acquirer", "attempts", "approved"}):
-        content.update(rows[name])
+        content.update(rows[name].data)
     times = rows.get("time", np.zeros(log.rows_used, np.int64))
     rng = np.random.default_rng(0)
     # With no times, the file may be sorted by outcome, which would look like an outage.

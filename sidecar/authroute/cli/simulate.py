@@ -48,7 +48,8 @@ def _delay(context: click.Context, _: click.Parameter, text: str | None) -> Dela
     "specs",
     multiple=True,
     metavar="NAME[:KEY=VALUE,...]",
-    help=f"One of: {', '.join(strategies.NAMES)}; or all.  [default: adaptive and the thesis's five]",
+    help=f"One of: {', '.join(strategies.NAMES)}; or all.  [default: adaptive and the thesis's "
+    "five]",
 )
 @click.option(
     "--config", "configs", multiple=True, type=LOG_FILE, help="Run a whole configuration."
@@ -152,7 +153,10 @@ def _builder(world: str, seed: int, hints: Hints) -> tuple[Callable[[int], World
     if world in MARKETS:
         return functools.partial(_market, world, seed), []
     log = read(Path(world), hints)
-    caution = "The table's rates are taken as true. Where they come from few payments, their noise looks like opportunity."
+    caution = (
+        "The table's rates are taken as true. Where they come from few payments, their "
+        "noise looks like opportunity."
+    )
     return functools.partial(_same, world_of(log)), [*account(log), caution]
 
 
@@ -192,5 +196,6 @@ def _taglines(seeds: range, as_json: bool) -> None:
         rows.append([name, f"{each['revenue']:.4f}", f"{each['regret']:.4f}", extra])
     terminal.show_table(["method", "revenue", "regret", "extra regret, 95% interval"], rows)
     terminal.say(
-        f"Simulated: {len(seeds)} run(s) of {taglines.VISITORS:,} visitors. Figures are per visitor."
+        f"Simulated: {len(seeds)} run(s) of {taglines.VISITORS:,} visitors. Figures are per "
+        "visitor."
     )

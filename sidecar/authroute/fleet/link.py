@@ -1,6 +1,7 @@
 """Runs the exchange in the background. Redis is never on a payment's path."""
 
 import asyncio
+import contextlib
 import math
 import random
 import time
@@ -21,6 +22,7 @@ class Link:
         self._member, self._now, self._is_event_time = member, now, is_event_time
         self._exchanged_at, self._malformed_at = time.monotonic(), -math.inf
         self._error: str | None = None
+        self.tried = asyncio.Event()
 
     def lag_s(self) -> float:
         return time.monotonic() - self._exchanged_at
@@ -33,6 +35,13 @@ class Link:
         return {}
 
     async def run(self) -> None:
+        try:
+            await self._keep_exchanging()
+        finally:  # a stopping pod's disk may vanish with it
+            with contextlib.suppress(Exception):
+                await self._exchange()
+
+    async def _keep_exchanging(self) -> None:
         while True:
             try:
                 await self._exchange()
@@ -41,6 +50,7 @@ class Link:
                 self._error = f"{type(error).__name__}: {str(error)[:200]}"
             except Exception as error:
                 self._error = f"Redis's answer made no sense ({type(error).__name__})"
+            self.tried.set()
             is_hurried = self._member.has_more and not self._error
             await asyncio.sleep(_HURRIED_S if is_hurried else _EVERY_S * random.uniform(0.9, 1.1))
 

@@ -46,13 +46,13 @@ def copy_seeds(sums: Sums, nodes: Array, now: float, out: Array, spare: Array) -
     for done, node in enumerate(nodes):
         if not rows[node].touched:
             continue
-        number, first = np.int64(node), count
+        number, first = int(np.int64(node)), count
         while number:
             if count == len(out):
                 return done, first
             out[count].key, out[count].cell = address_of(rows, number)
             _acknowledged(sums, out[count], now, out[count].sums, spare[0].sums)
-            number, count = np.int64(rows[number].sibling), count + 1
+            number, count = int(np.int64(rows[number].sibling)), count + 1
     return len(nodes), count
 
 

@@ -1,4 +1,4 @@
-"""The demo's traffic, sent to a real sidecar. Alpha is better for most cards, and fails for a while."""
+"""The demo's traffic. Alpha is better for most cards, and fails for a while."""
 
 import queue
 from collections.abc import Iterator, Sequence

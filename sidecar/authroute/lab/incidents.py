@@ -103,7 +103,7 @@ def _add_up(traffic: Traffic, hour: Array, usual: Array, place: Array, sums: Arr
 
 def _falls(hours: Array, threshold: float) -> list[tuple[float, int, int]]:
     """Each run with the highest likelihood ratio, found in turn. `hours` is used up."""
-    falls = []
+    falls: list[tuple[float, int, int]] = []
     while len(falls) < _MOST_SHOWN:
         attempts, approved, expected = hours.T
         usual = (expected / np.maximum(attempts, 1)).clip(0, 0.99)

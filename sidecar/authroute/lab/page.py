@@ -17,6 +17,7 @@ import jinja2
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 Tone = Literal["good", "bad", "neutral"]
 
@@ -35,7 +36,7 @@ _PLOT_STYLE: dict[Any, Any] = {
     "svg.hashsalt": "authroute",  # the same plot gives the same bytes
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#8a94a0",

@@ -68,7 +68,8 @@ def count_shares(contracts: Array, tallies: Sums, payments: Array, amounts: Arra
     """Shares are of first attempts, by who went first, whatever the source of the order."""
     for payment in payments:
         for contract in contracts:
-            if size := _size(contract, payment):
+            size = _size(contract, payment)
+            if size:
                 amounts[:] = 0
                 amounts[_TOTAL], amounts[_COUNT] = size, 1
                 amounts[_OWN] = size * (name_of(payment.advised) == contract.name)

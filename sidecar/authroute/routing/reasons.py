@@ -1,6 +1,7 @@
 """Why a payment got its order, and what became of an outcome. Journals hold these numbers."""
 
 from enum import IntEnum
+from typing import Any
 
 
 class Reason(IntEnum):
@@ -100,6 +101,6 @@ def verdict_text(verdict: Verdict) -> str:
     return f"{code(verdict)}: {_REJECTIONS[verdict]}" if verdict in _REJECTIONS else ""
 
 
-def source_of(reason: Reason) -> int:
+def source_of(reason: Reason) -> Any:
     """The API's Source."""
     return 1 + (reason >= Reason.OFF) + (reason >= Reason.LOADING)

@@ -1,4 +1,4 @@
-"""All that a sidecar remembers. Live traffic and a journal being replayed change it the same way."""
+"""All that a sidecar remembers. Live traffic and a replayed journal change it the same way."""
 
 from itertools import chain
 from typing import TypeVar

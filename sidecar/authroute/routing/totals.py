@@ -43,7 +43,7 @@ class Totals:
         """For answers that never reached the Router."""
         self.counts["reasons" if isinstance(kind, Reason) else "verdicts"][0, kind] += count
 
-    def by_acquirer(self) -> list[tuple[str, int, int, int]]:
+    def by_acquirer(self) -> list[tuple[Any, ...]]:
         """Name, times first, attempts and approvals."""
         rows = zip([*self.names, OTHERS], self._acquirers.tolist(), strict=False)
         return [(name, *row[1:]) for name, row in rows if name != OTHERS or any(row)]

@@ -23,6 +23,10 @@ from authroute.storage.frames import Kind
 from authroute.v1 import router_pb2 as api
 
 _MOST_RECORDS = 200
+_DISPOSITIONS = {
+    Verdict.ACCEPTED: api.DISPOSITION_ACCEPTED,
+    Verdict.DUPLICATE: api.DISPOSITION_DUPLICATE,
+}
 
 
 def explain(
@@ -41,11 +45,11 @@ def explain(
             continue
         elif frame.kind == Kind.ROUTES:
             routes = routes_of(frame)
-            for row in np.flatnonzero(routes.payments["id"] == wanted):
+            for row in np.flatnonzero(routes.payments["id"] == wanted).tolist():
                 attempts.append((routes.payments["point"][row], _attempt(routes, row, context)))
         else:
             batch = outcomes_of(frame)
-            for row in np.flatnonzero(batch.payments["id"] == wanted):
+            for row in np.flatnonzero(batch.payments["id"] == wanted).tolist():
                 payment = batch.payments[row]
                 outcomes.append((payment["point"], payment["attempt"], _outcome(batch, row)))
     attempts.sort(key=lambda pair: pair[1].time_unix_ms)
@@ -106,5 +110,5 @@ def _outcome(batch: Outcomes, row: int) -> api.RecordedOutcome:
         acquirer=report.acquirer,
         result=outcome["result"],
         response_code=" ".join(filter(None, (report.response_code, report.advice_code))),
-        disposition=min(outcome["verdict"], Verdict.DUPLICATE + 1) + 1,
+        disposition=_DISPOSITIONS.get(outcome["verdict"], api.DISPOSITION_REJECTED),
     )

@@ -1,4 +1,4 @@
-"""Events as JSON lines on stderr, written from a thread: a blocked pipe must not block a payment."""
+"""Events as JSON lines on stderr, written from a thread: a blocked pipe holds up no payment."""
 
 import contextlib
 import os

@@ -97,10 +97,6 @@ async def _run(
     core, content = await _in_background(lambda: _load(options, folder, service.problems, loop))
     gc.freeze()  # numba's many objects would make each full collection a long pause
     gc.set_threshold(20_000)
-    service.open(core)
-    backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
-    service.gauges.append((*backlog, lambda: core.keeper.backlog))
-    _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())
     async with asyncio.TaskGroup() as tasks:
         if options.config:
             from authroute.service.reload import follow
@@ -115,6 +111,11 @@ async def _run(
             service.problems.sources.append(link.problems)
             service.gauges.append(("fleet_lag_seconds", "Since the last exchange", link.lag_s))
             tasks.create_task(link.run())
+            await link.tried.wait()  # so that a new pod's first answers are not a cold one's
+        service.open(core)
+        backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
+        service.gauges.append((*backlog, lambda: core.keeper.backlog))
+        _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())
         while True:
             try:
                 core.tick()

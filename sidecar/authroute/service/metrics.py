@@ -43,7 +43,7 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         stats, gauges = asyncio.run_coroutine_threadsafe(self._look(), self._loop).result(5)
         yield _gauge("ready", "1 once state has loaded", (), {(): stats.ready})
-        problems = {(part,): part in stats.problems for part in _PARTS}
+        problems: Samples = {(part,): part in stats.problems for part in _PARTS}
         yield _gauge("problem", "1 while a part is in trouble", ["part"], problems)
         for name, (meaning, value) in gauges.items():
             yield _gauge(name, meaning, (), {(): value})

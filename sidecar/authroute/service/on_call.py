@@ -1,6 +1,8 @@
 """Checks an on-call request, and turns it into commands."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +85,7 @@ def _reset_key(core: Core, payment: api.Payment, now: float) -> Plan:
     return [{"kind": "reset-key", "key": key}], "forgot what was learned about that key"
 
 
-_PLANS = {
+_PLANS: dict[str, Callable[[Core, Any, float], Plan]] = {
     "drain": _drain,
     "undrain": _undrain,
     "pause": _pause,

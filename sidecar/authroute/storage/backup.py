@@ -28,7 +28,8 @@ def verify(folder: Folder) -> str:
     if damage := damage + recovered.journal_damage:
         raise DamagedError(f"the journal is damaged: {damage[0]}")
     counts = recovered.state.totals.counts[0]
-    return f"{counts['reasons'].sum():,} decisions and {counts['verdicts'][Verdict.ACCEPTED]:,} outcomes"
+    decisions, outcomes = counts["reasons"].sum(), counts["verdicts"][Verdict.ACCEPTED]
+    return f"{decisions:,} decisions and {outcomes:,} outcomes"
 
 
 def copy(source: Folder, target: Folder) -> str:

@@ -39,7 +39,7 @@ class Patch(NamedTuple):
 
 class _Saved(NamedTuple):
     rows: Array  # opaque
-    count: int  # rows ever added; a ring has no more than its length
+    added: int  # rows ever added; a ring has no more than its length
     changed: Array
 
 
@@ -64,7 +64,7 @@ class Cutter:
             )
             parts += [numbers, saved.rows.take(numbers)]
         meta = {
-            "arrays": [(n, a.rows.itemsize, len(a.rows), a.count) for n, a in arrays.items()],
+            "arrays": [(n, a.rows.itemsize, len(a.rows), a.added) for n, a in arrays.items()],
             "totals": self._state.totals.dump(),
             "commands": self._state.router.commands.dump(),
         }
@@ -95,7 +95,7 @@ class Cutter:
         for name, saved in arrays.items():
             if name < at:
                 continue
-            start, used = row if name == at else 0, min(saved.count, len(saved.rows))
+            start, used = row if name == at else 0, min(saved.added, len(saved.rows))
             end = min(used, start + budget // saved.rows.itemsize)
             swept[name] = np.arange(start, end)
             budget -= max(end - start, 0) * saved.rows.itemsize

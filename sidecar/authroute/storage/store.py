@@ -1,5 +1,6 @@
 """Keeps the patches in LMDB, under consecutive numbers."""
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +29,11 @@ class Store:
             if problems := lmdb.verify.verify(str(self._path), subdir=False):
                 raise DamagedError(problems[0])
             with self._open(readonly=True) as environment, environment.begin(buffers=True) as txn:
-                oldest = 0
+                oldest, page = 0, environment.stat()["psize"]
+                # verify passes a file cut within a value. Zeros there fail a checksum instead.
+                length = (environment.info()["last_pgno"] + 1) * page
+                if self._path.stat().st_size < length:
+                    os.truncate(self._path, length)
                 for key, value in txn.cursor():
                     frame = decode(value)[0]
                     if frame.meta["number"] != int.from_bytes(key):

@@ -1,4 +1,4 @@
-"""The Gittins index (thesis 3.3.8) of each arm's Beta(wins + 1, losses + 1). The highest goes first.
+"""The Gittins index (thesis 3.3.8) of each arm's Beta(wins + 1, losses + 1). The highest wins.
 
 An index is the sure rate for which one would give the arm up. It is tabulated by dynamic
 programming for the first 128 outcomes. After that, its excess over the mean shrinks as 1 / n.

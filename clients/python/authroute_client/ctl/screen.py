@@ -109,15 +109,18 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
     )
     return Group(
         line(
-            f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} keys"
+            f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} "
+            "keys"
         ),
         line(
-            f"routed {answer.routed:,}: {answer.learned:,} learned, {answer.static_order:,} static, "
+            f"routed {answer.routed:,}: {answer.learned:,} learned, {answer.static_order:,} "
+            "static, "
             f"{answer.fallbacks:,} fallback; {answer.unanswered:,} with no final outcome"
         ),
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.decision_reasons.items())),
         line(
-            f"outcomes: {answer.outcomes_accepted:,} accepted ({answer.outcomes_pending:,} pending), "
+            f"outcomes: {answer.outcomes_accepted:,} accepted ({answer.outcomes_pending:,} "
+            "pending), "
             f"{answer.outcomes_duplicate:,} duplicate, {answer.outcomes_rejected:,} rejected"
         ),
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.rejection_reasons.items())),

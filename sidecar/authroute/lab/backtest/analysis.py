@@ -109,7 +109,8 @@ def _assumptions(log: Log, strata: Strata, is_weighted: bool) -> list[str]:
     periods = f"{len(strata.periods)} {'periods' if strata.is_by_time else 'random folds'}"
     assumptions = [
         f"Payments with the same {fields or 'period'} are alike within each of {periods}. If the "
-        "log's routing used anything else, such as a risk score or the amount, the estimate is biased.",
+        "log's routing used anything else, such as a risk score or the amount, the estimate is "
+        "biased.",
         "A strategy starts cold, chooses before it sees a period's outcomes, and picks only among "
         "acquirers that the log used for that segment then. Other payments count as no gain.",
         "It learns between periods only, and from no more outcomes than it would have caused. So "

@@ -43,7 +43,7 @@ def by_acquirer(log: Log) -> dict[str, dict[str, Any]]:
 
 
 def by_segment(log: Log, strata: Strata) -> list[dict[str, Any]]:
-    """First attempts by the busiest values of each field, each against that value's busiest acquirer."""
+    """First attempts by each field's busiest values, tested against the busiest acquirer."""
     compared = (pl.col("attempts") * pl.col("is_compared")).alias("compared")
     columns = "segment", "acquirer", "attempts", "approved", compared
     cells = pl.concat(period.select(columns) for period in strata.periods)
@@ -89,7 +89,7 @@ def not_comparable(
         np.add.at(attempts, period["acquirer"].to_numpy(), period["attempts"].to_numpy())
         own = period.filter("is_compared")
         np.add.at(compared, own["acquirer"].to_numpy(), own["attempts"].to_numpy())
-    alone = [
+    alone: list[dict[str, Any]] = [
         {"acquirer": log.acquirers[i], "where": "all traffic", "attempts": int(attempts[i])}
         for i in np.flatnonzero(compared < _COMPARABLE_SHARE * attempts)
     ]

@@ -73,7 +73,8 @@ def backtest_page(name: str, result: Backtest, reading: list[str]) -> Page:
     if figures["even_split"]:
         page.section(
             "From the logged probabilities",
-            "Approval rates, with 95% intervals. Trust them only where the effective size is large.",
+            "Approval rates, with 95% intervals. Trust them only where the effective size is "
+            "large.",
         )
         page.table(*weighted_table(figures))
     _add_acquirers(page, figures)

@@ -1,4 +1,4 @@
-"""A strategy going through a log, period by period. It chooses before it sees a period's outcomes."""
+"""A strategy going through a log. It chooses before it sees a period's outcomes."""
 
 import numpy as np
 import polars as pl

@@ -151,7 +151,8 @@ class _Reader:
             raise LogError(f"there are no usable rows{': ' * bool(reasons)}{reasons}")
         if self._skipped["no readable time"] > self._read / 2:
             raise LogError(
-                f"most values of '{self._headers['time']}' cannot be read as times. Write them like "
+                f"most values of '{self._headers['time']}' cannot be read as times. Write them "
+                "like "
                 "2027-01-31 14:05:00, name another column with --column time=HEADER, or none with "
                 "--column time="
             )
@@ -185,7 +186,7 @@ class _Reader:
         return pl.Series(is_odd)
 
     def _choose_counts(self, frame: pl.DataFrame) -> None:
-        """A column called `total` or `count` makes rows of counts only beside a count of approvals."""
+        """A column called `total` makes rows of counts only beside a count of approvals."""
         if "attempts" not in self._headers:
             return
         texts = frame["rate" if "rate" in self._headers else "approved"].drop_nulls().head(10_000)
@@ -209,7 +210,7 @@ class _Reader:
         attempts = np.ones(frame.height, np.int32)
         if self._count:
             attempts = lookup(frame["attempts"], self._count, pl.Int32)
-        faults = {}
+        faults: dict[str, Array] = {}
         if "rate" in self._headers:
             rates = fractions(frame["rate"])
             rates = rates / 100 if np.nanmax(rates, initial=0) > 1 else rates
@@ -224,8 +225,8 @@ class _Reader:
             }
             approved = attempts * (status == Status.APPROVED)
         if self._count:
-            faults["unreadable counts"] = (attempts < 0) | (approved < 0)
-            faults["more approvals than attempts"] = approved > attempts
+            faults["unreadable counts"] = (attempts < 0) | np.less(approved, 0)
+            faults["more approvals than attempts"] = np.greater(approved, attempts)
             faults["no attempts"] = attempts == 0
         dtype = np.int32 if self._count else np.int8
         rows["attempts"], rows["approved"] = attempts.astype(dtype), approved.astype(dtype)

@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -150,7 +150,7 @@ def _parquet(path: Path) -> Source:
 def _excel(path: Path, overrides: Mapping[str, str], wanted: str | None) -> Source:
     import fastexcel
 
-    def load(sheet: str, rows: int | None, columns: Sequence[int] | None) -> pl.DataFrame:
+    def load(sheet: str, rows: int | None, columns: list[int] | None) -> pl.DataFrame:
         return book.load_sheet(
             sheet, header_row=None, n_rows=rows, use_columns=columns, dtypes="string"
         ).to_polars()

@@ -1,4 +1,4 @@
-"""Reads times in their usual spellings, as milliseconds since 1970. With no zone, UTC is assumed."""
+"""Reads times in their usual spellings, as milliseconds since 1970. No zone means UTC."""
 
 import itertools
 from collections.abc import Iterable

@@ -48,7 +48,7 @@ def lookup(column: pl.Series, meaning: Callable[[str], float], dtype: type[pl.Da
 
 
 class Vocabulary:
-    """Numbers the values of a column. 0 is missing. Spellings that differ in case share a number."""
+    """Numbers the values of a column, whatever their letter case. 0 is missing."""
 
     def __init__(self, role: str) -> None:
         self.names = [""]

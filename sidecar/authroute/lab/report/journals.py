@@ -1,4 +1,4 @@
-"""Journals as two tables: the decisions that chose an acquirer, and the outcomes of those payments."""
+"""Journals as two tables: the decisions that chose an acquirer, and their outcomes."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -45,8 +45,10 @@ def remarks(figures: dict[str, Any]) -> list[str]:
     split, shadow, lines = figures["split"], figures["shadow"], []
     if split["live"] + split["holdout"]:
         lines.append(
-            f"Split check: {split['live']:,} rollout ids are live, where {split['expected_live']:,.0f} "
-            f"were expected (p = {split['p_value']:.2g}): {'sound' if split['is_sound'] else 'BROKEN'}."
+            f"Split check: {split['live']:,} rollout ids are live, where "
+            f"{split['expected_live']:,.0f} "
+            f"were expected (p = {split['p_value']:.2g}): "
+            f"{'sound' if split['is_sound'] else 'BROKEN'}."
         )
     if needed := figures["more_payments_needed"]:
         lines.append(
@@ -56,7 +58,8 @@ def remarks(figures: dict[str, Any]) -> list[str]:
     if shadow["decisions"]:
         share = shadow["would_differ"] / shadow["decisions"]
         lines.append(
-            f"In shadow mode, the strategy would have moved {share:.1%} of {shadow['decisions']:,} payments."
+            f"In shadow mode, the strategy would have moved {share:.1%} of {shadow['decisions']:,} "
+            "payments."
         )
     if figures["net_of_fees"] and len(figures["config_versions"]) > 1:
         lines.append("Fees are those of the latest configuration, for the whole period.")
@@ -103,7 +106,8 @@ def report_page(figures: dict[str, Any]) -> Page:
 def _add_acquirers(page: Page, figures: dict[str, Any]) -> None:
     page.section(
         "Acquirers",
-        "All groups together. Routing sends each acquirer different payments, so these rates are no ranking.",
+        "All groups together. Routing sends each acquirer different payments, so these rates are "
+        "no ranking.",
     )
     page.table(
         ["acquirer", "attempts", "approved", "rate"],

@@ -78,7 +78,10 @@ def _desk(world: World, seed: int) -> _Desk:
         acquirers,
         np.zeros(_MOST_AT_ONCE, PAYMENT),
         np.zeros((_MOST_AT_ONCE, len(acquirers)), OPTION),
-        *(np.zeros(room, dtype) for dtype in (PAYMENT, OUTCOME, PAYMENT, OUTCOME)),
+        np.zeros(room, PAYMENT),
+        np.zeros(room, OUTCOME),
+        np.zeros(room, PAYMENT),
+        np.zeros(room, OUTCOME),
         counts,
     )
 

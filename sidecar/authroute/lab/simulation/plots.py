@@ -41,7 +41,8 @@ def _add_days(page: Page, results: Results, scored: dict[str, Scored]) -> None:
     page.section("Approval rate per day", "In the first run. A sweep shows its best setting.")
     world = results.world
 
-    def draw(axes: Any, payments: Array, best: Array, real: Array, routed: list[Array]) -> None:
+    def draw(axes: Any, known: list[Array], routed: list[Array]) -> None:
+        payments, best, real = known
         days, scale = np.arange(1, len(payments) + 1), 100 / np.where(payments, payments, np.nan)
         axes.plot(days, best * scale, color=_GREY, linestyle="--", label="best acquirer")
         axes.plot(days, real * scale, color=_LIGHT_GREY, label=world.real_name)
@@ -52,7 +53,7 @@ def _add_days(page: Page, results: Results, scored: dict[str, Scored]) -> None:
     yardsticks = results.payments, results.best, results.real
     with page.plot("All payments", height=3.4) as axes:
         settings = ([results.routed[i].by_day[0] for i in each.members] for each in scored.values())
-        draw(axes, *(each.by_day[0] for each in yardsticks), [max(s, key=np.sum) for s in settings])
+        draw(axes, [each.by_day[0] for each in yardsticks], [max(s, key=np.sum) for s in settings])
         legend(axes)
     if results.payments.detail.shape[2] < 4:
         return
@@ -63,7 +64,7 @@ def _add_days(page: Page, results: Results, scored: dict[str, Scored]) -> None:
             routed = [
                 results.routed[s.members[s.chosen[key]]].detail[0, :, key] for s in scored.values()
             ]
-            draw(axes, *(each.detail[0, :, key] for each in yardsticks), routed)
+            draw(axes, [each.detail[0, :, key] for each in yardsticks], routed)
             axes.set_title(
                 f"{label(world.labels()[key])}, {world.volumes[:, key].mean():,.0f} a day"
             )

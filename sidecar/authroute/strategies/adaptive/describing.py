@@ -26,7 +26,7 @@ from authroute.strategies.proportions import Z_95
 from authroute.strategies.records import Array, Record
 from authroute.strategies.table import find_node
 
-_SURE, _MOST_LISTED = 0.75, 1000
+_SURE, _WELL, _MOST_LISTED = 0.75, 0.1, 1000
 _TROUBLE = np.dtype(
     [
         ("acquirer", "u8"),
@@ -104,19 +104,20 @@ def incidents(memory: Memory, now: float) -> list[Incident]:
 def _list(memory: Memory, now: float, out: Array, belief: Array) -> int:
     table, count = memory.evidence.known, 0
     for suspect in memory.suspects.rows[: memory.suspects.header[0].used]:
-        first, is_anyone_well = count, False
+        first, watched, is_anyone_well = count, 0, False
         cell = table.rows[find_node(table, suspect.key)].sibling
         while cell and count < len(out):
             row = table.rows[cell]
             believe(belief, row, now, 0.0, 0.0)
-            is_anyone_well |= belief.sum() < 0.5 and row.watched > 0
+            is_anyone_well |= belief.sum() < _WELL and row.watched > 0
+            watched += row.watched > 0
             if belief.sum() > _SURE:
                 own = out[count]
                 own.acquirer, own.level, own.where = row.key, level_of(suspect.key), suspect.where
                 own.trouble, own.down, count = belief.sum(), belief[DOWN], count + 1
             cell = row.sibling
         for own in out[first:count]:
-            own.is_shared = count - first > 1 and not is_anyone_well
+            own.is_shared = watched > 1 and not is_anyone_well
     return count
 
 

@@ -108,6 +108,8 @@ def watch(
             continue
         row, ratios = memory.evidence.known.rows[cell.row], work.amounts[RATIOS:SECONDS]
         others = 1.0 if outcome.result == Result.APPROVED else left / _left(cell.belief)
+        if step.level in (BIN, BIN8):  # so card testing is put down to its BIN, whoever was first
+            others = 1.0
         for severity in range(_COUNT):
             remains = SEVERITIES[severity]
             if outcome.result == Result.APPROVED:

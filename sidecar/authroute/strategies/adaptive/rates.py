@@ -64,10 +64,14 @@ def _usual_rate(work: Work, depth: int, arms: int) -> float:
         step = work.steps[index]
         is_side = step.level > BIN8  # its sums are of what the earlier chains got wrong
         weight = slope(rate) * BASE_VARIANCE if index else 1 / _FIRST_GUESS_OUTCOMES
-        share = weight / (1 + weight * step.sums[OUTCOMES])
         replaced = 0.0 if is_side else step.sums[OUTCOMES]
+        surprise = step.sums[APPROVALS] - replaced * rate
+        if index:
+            opening = 1 / (1 + weight * step.sums[OUTCOMES])
+            weight *= 1 + _TAIL * ((surprise * opening) ** 2 * BASE_VARIANCE + opening - 1)
+        share = weight / (1 + weight * step.sums[OUTCOMES])
         step.rate_before = rate * is_side
-        rate += share * (step.sums[APPROVALS] - replaced * rate)
+        rate += share * surprise
         for number in range(arms):
             arm, cell = work.arms[number], work.cells[index, number]
             cell.use_before = arm.use * is_side

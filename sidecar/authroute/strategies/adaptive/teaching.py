@@ -1,6 +1,5 @@
 """Turns one outcome into additions to the sums along its path."""
 
-import math
 from typing import NamedTuple
 
 from authroute.jit import kernel
@@ -27,7 +26,7 @@ from authroute.strategies.sums import Sums, add_at
 from authroute.strategies.table import mark_changed, touch_cell
 
 _SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
-_SHARED_DRIFT = 1.25
+_SHARED_DRIFT, _STEP_SKEW = 1.25, 0.35
 _LEAST_USE = 0.002  # an acquirer used less than this for such payments is not compared
 
 
@@ -52,7 +51,8 @@ def teach(evidence: Sums, work: Work, depth: int, arms: int, usual: float, lesso
     for number in range(arms):
         arm = work.arms[number]
         arm.contrast = (number == 0) - arm.use
-        arm.vagueness = 1 / math.sqrt(work.cells[min(ISSUER, depth - 1), number].sums[WEIGHT] + 5)
+        known = work.cells[min(ISSUER, depth - 1), number].sums[WEIGHT]
+        arm.vagueness = (known + 5) ** -_STEP_SKEW if arms > 2 else 1.0
         reach += abs(arm.contrast) * arm.vagueness
     for number in range(arms):
         if number == 0 or work.arms[number].use > _LEAST_USE:

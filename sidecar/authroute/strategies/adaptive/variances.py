@@ -7,14 +7,25 @@ Gauss-Newton terms, which add up.
 import numpy as np
 
 from authroute.jit import kernel
-from authroute.strategies.adaptive.layout import ALL, KINDS, LASTING, LEVELS, SPANS, Work
+from authroute.strategies.adaptive.layout import (
+    ALL,
+    COUNTRY,
+    ISSUER,
+    KINDS,
+    LASTING,
+    LEVELS,
+    SPANS,
+    Work,
+)
 from authroute.strategies.hashing import mix
 from authroute.strategies.sums import Sums, add
 from authroute.strategies.table import find_node
 
-# By kind, in squared log-odds. Each is also how far the truth is expected to be from it.
-_FIRST_VARIANCES = (0.013, 0.0055, 0.0015, 0.0015, 0.0015)
-_OVERALL_FACTOR = 4  # acquirers differ more overall than they do by level
+# In squared log-odds, by level and kind. Each is also how far the truth is expected to be from
+# it. Acquirers differ most overall and then by issuer, since the issuer is who decides.
+_FIRST_VARIANCES = np.full((len(LEVELS), KINDS), (0.012, 0.004, 0.001, 0.0015, 0.0015))
+_FIRST_VARIANCES[ALL, :2], _FIRST_VARIANCES[COUNTRY, :2] = (0.05, 0.002), (0.01, 0.002)
+_FIRST_VARIANCES[ISSUER, :2] = 0.018, 0.007
 _LEAST_SHARE, _MOST = 0.05, 1.0
 
 
@@ -23,9 +34,7 @@ def recall_variances(lessons: Sums, work: Work) -> None:
     for kind in range(KINDS):
         sums = lessons.known.rows[find_node(lessons.known, mix(kind, 0))].sums
         for level in range(len(LEVELS)):
-            first = _FIRST_VARIANCES[kind] * (
-                _OVERALL_FACTOR if (level, kind) == (ALL, LASTING) else 1
-            )
+            first = _FIRST_VARIANCES[level, kind]
             variance = (
                 first * (1 + sums[2 + 2 * level] * first) / (1 + sums[1 + 2 * level] * first**2)
             )

@@ -1,0 +1,155 @@
+"""Four real sidecars and a real Redis, under load from the Python client."""
+
+import random
+import signal
+import threading
+import time
+
+import pytest
+import redis
+
+from authroute.v1 import router_pb2 as api
+from authroute_client import Client
+from tests.fleet.pods import Redis
+from tests.harness import APPROVED, DECLINED, Sidecar, eventually, request, run
+
+RATES = {"DE": {"a": 0.6, "b": 0.9}, "US": {"a": 0.9, "b": 0.6}}
+
+
+class Fleet:
+    """Traffic goes to the pods in service, as a load balancer would send it."""
+
+    def __init__(self, server):
+        self.server, self.pods, self.clients = server, [], {}
+        self.rates, self.expected, self.is_running = dict(RATES), [], True
+        self.turn = threading.Lock()
+        self.load = threading.Thread(target=self._send)
+
+    def join(self, *pods):
+        for pod in pods:
+            pod.launch()
+        for pod in pods:
+            self.pods.append(pod.wait_until_ready())
+            self.clients[pod] = Client(pod.target, deadline_ms=2000)
+
+    def new_pod(self):
+        return Sidecar("--fleet", self.server.url)
+
+    def retire(self, pod):
+        with self.turn:
+            self.clients.pop(pod).close()
+        pod.stop()
+        self.pods.remove(pod), pod.close()
+
+    def _send(self):
+        rng = random.Random(1)
+        while self.is_running:
+            time.sleep(0.002)
+            with self.turn:
+                clients, country = list(self.clients.values()), rng.choice(list(self.rates))
+                asked = request(issuer_country=country, merchant="secret-shop", bin="411111")
+                decision = rng.choice(clients).route(asked.payment, ("a", "b"))
+                self.expected.append(rate := self.rates[country][decision.acquirers[0]])
+                rng.choice(clients).report(
+                    decision, decision.acquirers[0], APPROVED if rng.random() < rate else DECLINED
+                )
+
+    def prefer(self, acquirer, country):
+        """Waits until every pod does."""
+        asked = api.InspectRequest(
+            route=request(issuer_country=country, merchant="secret-shop", bin="411111")
+        )
+
+        def does(pod):
+            best = pod.stub.Inspect(asked).estimates[0]
+            return best.acquirer == acquirer and best.chance > 0.9
+
+        eventually(lambda: all(map(does, self.pods)))
+
+    def troubled(self):
+        return ["fleet" in pod.stats().problems for pod in self.pods]
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    with Redis() as server:
+        fleet = Fleet(server)
+        try:
+            fleet.join(*(fleet.new_pod() for _ in range(4)))
+            fleet.load.start()
+            fleet.prefer("b", "DE"), fleet.prefer("a", "US")
+            yield fleet
+        finally:
+            fleet.is_running = False
+            for pod in list(fleet.pods):
+                fleet.retire(pod)
+
+
+def test_commands_hold_across_the_fleet(fleet):
+    fleet.pods[0].ctl("drain", "b", "--for", "1h")
+    fleet.prefer("a", "DE")
+    fleet.pods[1].ctl("undrain", "b")
+    fleet.prefer("b", "DE")
+
+
+@pytest.mark.parametrize(
+    ("fault", "country"), [("dead", "FR"), ("frozen", "ES"), ("partitioned", "IT")]
+)
+def test_pods_go_on_without_redis_and_converge(fleet, fault, country):
+    server, hidden = fleet.server, fleet.server.socket.with_name("hidden")
+
+    def partition():
+        server.client.ping()  # this connection outlives the path
+        server.socket.rename(hidden)
+        server.client.client_kill_filter(_type="normal")
+
+    harm, heal = {
+        "dead": (server.kill, server.start),
+        "frozen": [
+            lambda s=s: server.process.send_signal(s) for s in (signal.SIGSTOP, signal.SIGCONT)
+        ],
+        "partitioned": (partition, lambda: hidden.rename(server.socket)),
+    }[fault]
+    harm()
+    eventually(lambda: all(fleet.troubled()))
+    fleet.pods[0].teach({"a": 0.5, "b": 0.95}, issuer_country=country)
+    assert fleet.pods[0].share("b", issuer_country=country) > 0.9
+    assert fleet.pods[1].share("b", issuer_country="DE") > 0.9
+    heal()
+    eventually(lambda: not any(fleet.troubled()))
+    fleet.prefer("b", country), fleet.prefer("a", "US")
+
+
+def test_a_rolling_replacement_shows_no_dip(fleet):
+    start = len(fleet.expected)
+    for old in list(fleet.pods):
+        fleet.join(fleet.new_pod())
+        fleet.retire(old)
+    rates = fleet.expected[start:]
+    assert len(rates) > 500
+    assert min(sum(rates[at : at + 200]) / 200 for at in range(len(rates) - 200)) > 0.87
+
+
+def test_malformed_values_show_and_nothing_of_a_payment_is_in_redis(fleet):
+    client = fleet.server.client
+    client.config_set("rdbcompression", "no")
+    held = b"".join(client.dump(key) for key in client.keys("*"))
+    assert b"secret-shop" not in held and b"411111" not in held and b"pay-" not in held
+    for key in client.keys("*sums*"):
+        client.set(key, "junk")
+    eventually(lambda: any(fleet.troubled()))
+    fleet.prefer("b", "DE")
+
+
+def test_a_password_comes_from_the_environment_and_is_never_logged(new_sidecar):
+    refused = run("authroute", "serve", "--fleet", "redis://:hunter2@localhost", check=False).stderr
+    assert "AUTHROUTE_FLEET_PASSWORD" in refused and "hunter2" not in refused
+    with Redis("--requirepass", "hunter2") as server:
+        sidecar = new_sidecar("--fleet", server.url)
+        sidecar.environment["AUTHROUTE_FLEET_PASSWORD"] = "hunter3"
+        sidecar.start()
+        assert "Authentication" in eventually(lambda: sidecar.stats().problems.get("fleet"))
+        sidecar.environment["AUTHROUTE_FLEET_PASSWORD"] = "hunter2"
+        sidecar.restart().teach({"a": 1}, count=1)
+        assert eventually(redis.Redis.from_url(server.url, password="hunter2").keys)
+        assert b"hunter" not in sidecar.everything_written()

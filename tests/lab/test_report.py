@@ -1,0 +1,120 @@
+import json
+import random
+
+import numpy as np
+import polars as pl
+import pytest
+
+from authroute.lab.report import uplift
+from authroute.v1 import router_pb2 as api
+from tests.browser import opened
+from tests.harness import APPROVED, DECLINED, Sidecar, outcome, request, run
+
+CONFIG = """holdout_percent = 30
+margin_percent = 10
+acquirers.a.fees = {fixed_minor.EUR = 10}
+acquirers.b.fees = {fixed_minor.EUR = 30, decline_minor.EUR = 5}
+"""
+MERCHANTS = ("<script>alert(1)</script>", "=1+1")
+
+
+def serve_traffic(sidecar, rng, hours=range(40)):
+    """b is ten points better, but fails one merchant for a while. Some outcomes never come."""
+    for hour in hours:
+        now = 1_800_000_000_000 + hour * 3_600_000
+        routes = [
+            request(merchant=rng.choice(MERCHANTS), currency="EUR", amount_minor=5000)
+            for _ in range(250)
+        ]
+        for route in routes:
+            route.time_unix_ms = now
+        outcomes = []
+        for asked, decision in list(zip(routes, sidecar.exchange(routes).routes, strict=True))[5:]:
+            is_hit = hour in (20, 21, 22) and asked.payment.merchant == MERCHANTS[0]
+            rate = 0.85 if decision.acquirers[0] == "b" else 0 if is_hit else 0.75
+            result = APPROVED if rng.random() < rate else DECLINED
+            outcomes.append(outcome(decision, result, response_code="iso:51", time_unix_ms=now))
+        own = api.ReportOutcomeRequest(
+            payment=request().payment, acquirer="a", result=APPROVED, time_unix_ms=now
+        )
+        sidecar.deliver([*outcomes, outcomes[0], own])
+
+
+@pytest.fixture(scope="module")
+def pods():
+    with (
+        Sidecar("--clock", "event", config=CONFIG) as one,
+        Sidecar("--clock", "event", config=CONFIG) as two,
+    ):
+        for seed, sidecar in enumerate((one, two)):
+            serve_traffic(sidecar, random.Random(seed))
+        yield one.state, two.state
+
+
+def test_the_report_measures_the_gain_and_reconciles(pods, tmp_path):
+    figures = json.loads(
+        run("authroute", "report", *pods, pods[0], "--json", "--html", tmp_path / "r.html").stdout
+    )
+    low, high = figures["approval"]["interval"]
+    assert (
+        figures["verdict"] == "gain" and 0.06 < low < 0.12 < high and figures["split"]["is_sound"]
+    )
+    totals = {
+        key: sum(group[key] for group in figures["groups"].values())
+        for key in ("payments", "no_outcome", "fallbacks")
+    }
+    assert totals == {"payments": 20_080, "no_outcome": 400, "fallbacks": 80}
+    counts = figures["reconciliation"]
+    assert counts["outcomes received"] == counts["outcomes accepted"] + counts["outcomes duplicate"]
+    assert (counts["outcomes accepted"], counts["decisions with no final outcome"]) == (19_680, 400)
+    assert figures["net_of_fees"]["EUR"]["fees"]["difference"] == pytest.approx(18.5, abs=1.5)
+    assert list(figures["decline_classes"]) == ["discretionary"]
+    with opened(tmp_path / "r.html") as page:
+        assert f"merchant {MERCHANTS[0]}" in page.inner_text("body")
+
+
+def test_exports_keep_text_as_text_and_feed_a_backtest(pods, tmp_path):
+    for name in ("out.csv", "out.parquet"):
+        run("authroute", "export", *pods, "--out", tmp_path / name)
+    assert set(pl.read_csv(tmp_path / "out.csv")["merchant"]) == {MERCHANTS[0], "'=1+1", None}
+    assert pl.read_parquet(tmp_path / "out.parquet").height == 20_080
+    done = run("authroute", "backtest", tmp_path / "out.csv", "--strategy", "adaptive", "--json")
+    assert json.loads(done.stdout)["rows_used"] == 19_680
+
+
+def test_without_a_holdout_it_cannot_tell(sidecar, tmp_path):
+    assert (
+        "found no payments"
+        in run("authroute", "report", sidecar.state, check=False, cwd=tmp_path).stderr
+    )
+    sidecar.report(sidecar.route())
+    assert (
+        "cannot tell: no payment was routed live beside a holdout"
+        in run("authroute", "report", sidecar.state, cwd=tmp_path).stdout
+    )
+
+
+def test_the_interval_holds_under_daily_looks_a_ramp_and_shared_rollout_ids():
+    """An A/A test. The rate falls as the rollout grows, and shoppers pay five times alike."""
+    wrong = 0
+    for seed in range(60):
+        rng, day = np.random.default_rng(seed), np.arange(6000) // 600
+        chance = np.where(day < 5, 0.2, 0.8)
+        is_live, approved = rng.random(6000) < chance, rng.random(6000) < 0.9 - 0.03 * day
+        lots = {"lot": np.arange(6000), "day": day, "group": 1 - is_live, "approved": approved}
+        payments = pl.concat(
+            [pl.DataFrame(lots | {"weight": np.where(is_live, 1 - chance, chance)})] * 5
+        )
+        looks = (
+            uplift.difference(payments.filter(pl.col("day") <= d), pl.col("approved"))
+            for d in range(1, 10)
+        )
+        wrong += any(look["interval"][0] > 0 or look["interval"][1] < 0 for look in looks)
+    assert wrong <= 3
+
+
+def test_a_split_of_the_wrong_size_is_noticed():
+    lots = {"lot": np.arange(4000), "group": np.arange(4000) % 2, "approved": True, "weight": 0.5}
+    assert [
+        uplift.split_check(pl.DataFrame(lots | {"live_chance": c}))["is_sound"] for c in (0.5, 0.55)
+    ] == [True, False]
