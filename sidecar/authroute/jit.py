@@ -15,9 +15,10 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
+from llvmlite import ir
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,6 +67,23 @@ def _compile(function: Function, **flags: bool) -> Function:
 
     overload(call, jit_options=options, strict=False)(lambda *arguments: function)
     return cast(Function, call)
+
+
+@intrinsic
+def prefetch(typing: object, array: Any, index: Any) -> tuple[Any, Any]:
+    """In a kernel: start loading an element into the CPU's cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        byte, word, size = ir.IntType(8).as_pointer(), ir.IntType(32), array.dtype.size
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        start = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
+        for offset in (*range(0, size, 64), size - 1):
+            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp), generate
 
 
 class _ForgivingCache(FunctionCache):

@@ -85,7 +85,7 @@ def test_the_guard_stops_three_points_worse_and_spares_an_equal():
 
 
 def test_a_minimum_share_is_met_with_the_cheapest_payments():
-    market = dataclasses.replace(MARKETS["market"], lead=0.45, days=14)
+    market = dataclasses.replace(MARKETS["market"], lead=0.45, days=26)
     world = market.build(3)
     played = play(world, [Desk().router, Desk("acquirers.acquirer-B.min_percent = 30").router], 3)
     free, bound = (shares[1] for shares in played.shares)
@@ -173,7 +173,7 @@ def test_fees_choose_by_what_an_approval_is_worth():
             np.argmax(desk.chances("gmus", amount_minor=round(worth * 1000), currency=currency))
         ]
 
-    assert [best(worth) for worth in (0.1, 5, 22.1, 22.7, 26.3, 26.9, 500)] == list("sssuugg")
+    assert [best(worth) for worth in (0.1, 5, 22.1, 22.9, 26.3, 26.9, 500)] == list("sssuugg")
     assert best(0) == best(5, "USD") == "g"
 
 

@@ -31,18 +31,22 @@ local function exchange_table(name, fade_text, cursor, newest, budget, max_keys,
   local layout, size = "<" .. string.rep("d", #fade + 1), HEAD + 8 * #fade
   local nodes, order, is_changed = {}, {}, {}
 
-  local function is_sound(key, value)
+  -- Pods check the numbers that they download, so only what is about to be added to is unpacked.
+  local function is_sound(key, value, will_change)
+    if #value == 0 or #value % size ~= 0 then return false end
     for at = 1, #value, size do
       if value:sub(at, at + 7) ~= key then return false end
+      for _, number in ipairs(will_change and { struct.unpack(layout, value, at + 16) } or {}) do
+        if not (number < 1e30 and number > -1e30) then return false end
+      end
     end
-    local first = #value % size == 0 and #value > 0 and struct.unpack("<d", value, HEAD + 1)
-    return first and first >= 0 and first < 1e30
+    return true
   end
 
-  local function load(key)
+  local function load(key, will_change)
     if not nodes[key] then
       local value = redis.call("HGET", totals, key)
-      if value and not is_sound(key, value) then
+      if value and not is_sound(key, value, will_change) then
         redis.call("HDEL", totals, key)
         value, malformed = nil, malformed + 1
       end
@@ -71,9 +75,7 @@ local function exchange_table(name, fade_text, cursor, newest, budget, max_keys,
     if at <= #value then
       local held = faded(value, at)
       row[1] = held[1]
-      for i = 2, #fade + 1 do
-        if math.abs(held[i]) < 1e30 then row[i] = row[i] + held[i] end
-      end
+      for i = 2, #fade + 1 do row[i] = row[i] + held[i] end
     end
     local packed = address .. struct.pack(layout, unpack(row, 1, #fade + 1))
     return value:sub(1, at - 1) .. packed .. value:sub(at + size)
@@ -85,7 +87,7 @@ local function exchange_table(name, fade_text, cursor, newest, budget, max_keys,
   for at = 1, #seeds, size do
     local key = seeds:sub(at, at + 7)
     if seeds:sub(at + 8, at + 15) == ("\0"):rep(8) then
-      local value = load(key)
+      local value = load(key, true)
       takes_seed = value == "" or faded(value, 1)[2] < struct.unpack("<d", seeds, at + HEAD)
       if takes_seed then nodes[key], is_changed[key] = "", true end
     end
@@ -93,7 +95,7 @@ local function exchange_table(name, fade_text, cursor, newest, budget, max_keys,
   end
   for at = 1, #additions, size do
     local key = additions:sub(at, at + 7)
-    local value = load(key)
+    local value = load(key, true)
     if is_new then
       if value == "" then value = key .. ("\0"):rep(size - 8) end
       nodes[key], is_changed[key] = merged(value, additions, at), true

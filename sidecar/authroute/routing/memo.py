@@ -23,14 +23,17 @@ _EVERY_KEY_FIELD = 0xFF
 class Memo(NamedTuple):
     requests: Recent
     answers: Array
+    epoch: Array
 
 
 def new_memo() -> Memo:
-    return Memo(new_recent(CAPACITY), np.zeros(CAPACITY, _ANSWER))
+    return Memo(new_recent(CAPACITY), np.zeros(CAPACITY, _ANSWER), np.zeros(1, np.int64))
 
 
 @kernel
 def recall(memo: Memo, epoch: int, payments: Array, options: Array, decisions: Array) -> None:
+    if memo.epoch[0] != epoch:  # start the ring again, so that the slots in use stay in the cache
+        memo.epoch[0], memo.requests.added[0] = epoch, 0
     for i, payment in enumerate(payments):
         decision = decisions[i]
         if decision.reason != Reason.LEARNED:

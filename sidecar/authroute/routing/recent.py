@@ -29,6 +29,8 @@ def new_recent(capacity: int) -> Recent:
 @kernel
 def find(recent: Recent, digest: np.uint64) -> int:
     """Its slot, or -1."""
+    if not recent.added[0]:
+        return -1
     capacity, bucket = len(recent.digests), _bucket(recent, digest)
     latest = (recent.added[0] - 1) % capacity
     slot, last_age = recent.newest[bucket] - 1, -1

@@ -138,7 +138,7 @@ class Router:
         if self._is_guarded:
             self._watch(payments, outcomes)
         teaches = outcomes["teaches"]
-        if not teaches.all():
+        if np.count_nonzero(teaches) < len(teaches):
             payments, outcomes = payments[teaches > 0], outcomes[teaches > 0]
         self._epoch += len(payments) > 0
         policies = np.zeros(len(payments), np.uint16)

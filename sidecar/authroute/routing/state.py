@@ -38,7 +38,7 @@ class State:
         enter(self.ledger, is_saving, payments, outcomes, is_new, is_safe)
         reports = _of_acquirers(batch.reports, outcomes["report"], payments)
         self.totals.count_outcomes(payments, outcomes, (each.acquirer for each in reports))
-        if not is_new.all():
+        if np.count_nonzero(is_new) < len(is_new):
             payments, outcomes = payments[is_new], outcomes[is_new]
         self.router.learn(payments, outcomes)
         return is_safe

@@ -6,22 +6,25 @@ item, and a batch is those joined: several times cheaper than adding items from 
 
 import functools
 
+import numpy as np
+
+from authroute.jit import kernel
 from authroute.routing import tokens
-from authroute.routing.batches import Outcomes, Routes, places
+from authroute.routing.batches import DECISION, Outcomes, Routes, places
 from authroute.routing.reasons import Reason, Verdict, reason_text, source_of
 from authroute.service.fallback import rejection
 from authroute.service.intake import Advice
 from authroute.strategies.records import Array
 from authroute.v1 import router_pb2 as api
 
+_DECISION_BYTES = np.dtype((np.void, DECISION.itemsize))
+
 
 def route_answers(routes: Routes) -> api.ExchangeResponse:
-    payments, decisions = routes.payments, routes.decisions
-    columns = decisions["order"], decisions["length"], decisions["reason"]
-    menus = map(routes.menus.__getitem__, decisions["menu"].tolist())
-    answers = map(_route, menus, *(column.tolist() for column in columns))
-    response = api.ExchangeResponse.FromString(b"".join(answers))
-    chances = payments["chance"].astype(float).round(7).tolist()
+    payments, keys = routes.payments, routes.decisions.view(_DECISION_BYTES).tolist()
+    answers = {key: _route(key, routes.menus[_menu_of(key)]) for key in set(keys)}
+    response = api.ExchangeResponse.FromString(b"".join(map(answers.__getitem__, keys)))
+    chances = payments["chance"].tolist()
     for answer, chance, token in zip(response.routes, chances, tokens.issue(payments), strict=True):
         answer.probability = chance
         answer.token = token
@@ -29,7 +32,13 @@ def route_answers(routes: Routes) -> api.ExchangeResponse:
 
 
 @functools.lru_cache(4096)
-def _route(menu: tuple[str, ...], order: int, length: int, reason: int) -> bytes:
+def _menu_of(decision: bytes) -> int:
+    return int(np.frombuffer(decision, DECISION)["menu"][0])
+
+
+@functools.lru_cache(4096)
+def _route(decision: bytes, menu: tuple[str, ...]) -> bytes:
+    order, length, reason = np.frombuffer(decision, DECISION)[["order", "length", "reason"]].item()
     response = api.ExchangeResponse()
     response.routes.add(
         acquirers=[menu[place] for place in places(order, length)],
@@ -41,18 +50,28 @@ def _route(menu: tuple[str, ...], order: int, length: int, reason: int) -> bytes
 
 def outcome_answers(batch: Outcomes, advice: list[Advice], is_safe: Array, is_kept: bool) -> bytes:
     """`is_kept` says whether the journal has this batch, and all before it."""
-    outcomes, attempts = batch.outcomes, batch.payments["attempt"]
-    columns = outcomes["report"], outcomes["verdict"], is_safe, attempts
-    keys = list(zip(*(column.tolist() for column in columns), strict=True))
-    answers = {}
-    for key in set(keys):
-        report, verdict, safe, attempt = key
+    keys = np.empty(len(is_safe), np.int64)
+    _pack(batch.payments, batch.outcomes, is_safe, keys)
+    answers, listed = {}, keys.tolist()
+    for key in set(listed):
+        report, (verdict, safe, attempt) = key >> 24, (key & 0xFFFFFF).to_bytes(3)
         if not is_kept and verdict <= Verdict.DUPLICATE:
             verdict = Verdict.NOT_SAVING
         try_next = safe and attempt + 1 < advice[report].attempts_allowed
         decline_class = batch.reports[report].decline_class
         answers[key] = _outcome(verdict, try_next, decline_class, advice[report].wait_seconds)
-    return b"".join(map(answers.__getitem__, keys))
+    return b"".join(map(answers.__getitem__, listed))
+
+
+@kernel
+def _pack(payments: Array, outcomes: Array, is_safe: Array, keys: Array) -> None:
+    """All that an answer depends on, as one number."""
+    for i, outcome in enumerate(outcomes):
+        keys[i] = (
+            (outcome.report * 256 + outcome.verdict) * 65_536
+            + is_safe[i] * 256
+            + payments[i].attempt
+        )
 
 
 @functools.lru_cache(1024)

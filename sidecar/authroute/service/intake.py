@@ -88,6 +88,8 @@ _seeds = iter(range(secrets.randbits(62) + 1, 2**63))  # for payments with no id
 
 
 def _repeat(rows: list[bytes], index: list[int], dtype: np.dtype) -> Array:
+    if len(rows) == 1:
+        return np.frombuffer(bytearray(rows[0]) * len(index), dtype)
     return np.frombuffer(bytearray().join(map(rows.__getitem__, index)), dtype)
 
 
@@ -124,7 +126,7 @@ class OutcomeReader:
         outcomes = _repeat([kind[0] for kind in kinds], index, OUTCOME)
         outcomes["report"], outcomes["time"] = index, times
         payments, is_whole = tokens.redeem(list(map(_token_of, requests)))
-        if not is_whole.all():
+        if np.count_nonzero(is_whole) < len(is_whole):
             _read_tokenless(requests, np.flatnonzero(~is_whole), payments, outcomes)
         reports, advice = [kind[1] for kind in kinds], [kind[2] for kind in kinds]
         return Outcomes(payments, outcomes, reports), advice

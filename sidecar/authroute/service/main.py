@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _log = structlog.get_logger()
 _ROUTER = "authroute.v1.Router"
-_TICK_S = 0.5
+_TICK_S = 1.0
 _SERVER_OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 8 << 20))
 _MOST_CALLS = 2048
 _STATUS = health_pb2.HealthCheckResponse

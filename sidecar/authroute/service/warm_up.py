@@ -3,7 +3,7 @@
 from authroute.routing.config import Config, Limits
 from authroute.routing.recent import relink
 from authroute.routing.state import State
-from authroute.service.answers import route_answers
+from authroute.service.answers import outcome_answers, route_answers
 from authroute.service.intake import OutcomeReader, read_routes
 from authroute.strategies.table import table_over
 
@@ -25,7 +25,8 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     routes = read_routes([], 0.0)
     state.route(routes)
     route_answers(routes)
-    state.settle(OutcomeReader(config).read([], 0.0)[0])
+    batch, advice = OutcomeReader(config).read([], 0.0)
+    outcome_answers(batch, advice, state.settle(batch), True)
     if with_fleet:
         from authroute.fleet import member
 

@@ -19,7 +19,7 @@ from authroute.storage.frames import Frame, Kind, encode
 from authroute.strategies.records import Array
 from authroute.strategies.table import rows_for, take_changed
 
-_SWEEP_PER_CHANGED_BYTE = 2  # so the store holds about 1.5 times the state
+_SWEEP_PER_CHANGED_BYTE = 1  # so the store holds about twice the state
 _LEAST_SWEEP_BYTES = 16 << 10
 _LEDGER = "ledger/"
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from authroute.jit import allocating_kernel, kernel
+from authroute.jit import allocating_kernel, kernel, prefetch
 from authroute.strategies.records import Array
 
 Fields: TypeAlias = list[tuple[Any, ...]]
@@ -91,6 +91,19 @@ def find_cell(table: Table, node: int, key: np.uint64) -> int:
     while cell and table.rows[cell].key != key:
         cell = table.rows[cell].sibling
     return int(np.int64(cell))
+
+
+@kernel
+def fetch_ahead(table: Table, keys: Array, places: Array, hops: int) -> None:
+    """Load these keys' first rows side by side, to wait for memory once and not for each."""
+    for i in range(len(keys)):
+        places[i] = table.buckets[_bucket(table, keys[i])]
+        prefetch(table.rows, places[i])
+    for _ in range(hops):
+        for i in range(len(keys)):
+            row = table.rows[places[i]]
+            places[i] = row.link if row.touched and row.key != keys[i] else row.sibling
+            prefetch(table.rows, places[i])
 
 
 @kernel

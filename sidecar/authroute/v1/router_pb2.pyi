@@ -213,7 +213,7 @@ class RouteResponse(_message.Message):
     reason: _builtins.str
     """"code: explanation"; empty for a learned order"""
     probability: _builtins.float
-    """the chance that this first acquirer was put first, given the source"""
+    """The chance that this first acquirer was put first, given the source. Good to seven digits."""
     token: _builtins.bytes
     """Opaque and self-contained; goes back with the outcome. A fallback may have none: report
     with the payment then.

@@ -151,8 +151,9 @@ def _excel(path: Path, overrides: Mapping[str, str], wanted: str | None) -> Sour
     import fastexcel
 
     def load(sheet: str, rows: int | None, columns: list[int] | None) -> pl.DataFrame:
+        chosen = None if columns is None else lambda column: column.index in columns
         return book.load_sheet(
-            sheet, header_row=None, n_rows=rows, use_columns=columns, dtypes="string"
+            sheet, header_row=None, n_rows=rows, use_columns=chosen, dtypes="string"
         ).to_polars()
 
     try:

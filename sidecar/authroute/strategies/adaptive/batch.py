@@ -6,7 +6,7 @@ from authroute.jit import kernel
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.health import assess, expect, watch
 from authroute.strategies.adaptive.layout import FLIGHT_S, IN_FLIGHT, LASTING, USE, Memory, Work
-from authroute.strategies.adaptive.path import gather, trace
+from authroute.strategies.adaptive.path import gather, look_ahead, trace
 from authroute.strategies.adaptive.rates import estimate
 from authroute.strategies.adaptive.teaching import Lesson, teach
 from authroute.strategies.adaptive.variances import file_lessons, recall_variances
@@ -21,6 +21,7 @@ def rank(memory: Memory, work: Work, payments: Array, options: Array) -> None:
     recall_variances(memory.lessons, work)
     evidence = memory.evidence
     for i, payment in enumerate(payments):
+        look_ahead(evidence.known, work, payments, i)
         candidates, depth, usual = options[i, : payment.candidates], 0, 0.0
         for number, option in enumerate(candidates):
             work.arms[number].acquirer = option.acquirer
@@ -49,6 +50,7 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
     recall_variances(memory.lessons, work)
     evidence = memory.evidence
     for i, payment in enumerate(payments):
+        look_ahead(evidence.known, work, payments, i)
         outcome, depth, arms, usual, trust = outcomes[i], 0, 0, 0.0, 1.0
         is_unreached = outcome.result > Result.DECLINED
         for stage in range(1 + (payment.attempt > 0)):

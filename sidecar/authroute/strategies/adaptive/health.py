@@ -17,6 +17,7 @@ from authroute.strategies.adaptive.layout import (
     IN_FLIGHT,
     OUTCOMES,
     RATIOS,
+    RECENT,
     SECONDS,
     SEVERITIES,
     UNREACHED,
@@ -104,8 +105,9 @@ def watch(
         left *= _left(work.cells[index, 0].belief)
     for index in range(depth):
         step, cell = work.steps[index], work.cells[index, 0]
-        if step.distinct < 0.05:
-            continue
+        wider = work.steps[0 if step.opens_chain else index - 1].sums[RECENT]
+        if index and step.level not in (BIN, BIN8) and step.sums[RECENT] >= 0.95 * wider:
+            continue  # it is the level above under another name, and would only split the blame
         row, ratios = memory.evidence.known.rows[cell.row], work.amounts[RATIOS:SECONDS]
         others = 1.0 if outcome.result == Result.APPROVED else left / _left(cell.belief)
         if step.level in (BIN, BIN8):  # so card testing is put down to its BIN, whoever was first

@@ -43,6 +43,8 @@ RATIOS, SECONDS, BELIEFS = 1, 4, 5
 _ALARM_LIFETIMES_S = (*[math.inf] * SECONDS, *[120.0] * (1 + len(SEVERITIES)))
 _LESSON_LIFETIMES_S = (30 * _DAY_S,) * (1 + 2 * len(LEVELS))
 
+AHEAD = 32  # payments whose rows are fetched together
+
 # One level of one payment.
 _STEP = np.dtype(
     [
@@ -95,6 +97,8 @@ class Work(NamedTuple):
     cells: Array  # [step, arm]
     arms: Array
     amounts: Array
+    coming_keys: Array  # of the next AHEAD payments
+    coming_rows: Array
 
 
 class Memory(NamedTuple):
@@ -125,4 +129,6 @@ def new_work() -> Work:
         np.zeros((len(LEVELS), MAX_OPTIONS), _CELL),
         np.zeros(MAX_OPTIONS, _ARM),
         np.zeros(SUMS),
+        np.zeros(AHEAD * len(LEVELS), np.uint64),
+        np.zeros(AHEAD * len(LEVELS), np.int64),
     )

@@ -4,11 +4,13 @@ import numpy as np
 
 from authroute.jit import kernel
 from authroute.strategies.adaptive.layout import (
+    AHEAD,
     ALL,
     BIN,
     BIN8,
     COMPANY,
     INTERACTION,
+    ISSUER,
     KINDS,
     LEVELS,
     MERCHANT,
@@ -17,10 +19,11 @@ from authroute.strategies.adaptive.layout import (
     Work,
 )
 from authroute.strategies.hashing import mix
-from authroute.strategies.records import Record
+from authroute.strategies.records import Array, Record
 from authroute.strategies.sums import Sums, fade_into
-from authroute.strategies.table import find_cell, find_node
+from authroute.strategies.table import Table, fetch_ahead, find_cell, find_node
 
+_USUAL_HOPS = 4
 _LEVEL_BITS, _LEVEL_SHIFT = np.uint64(4), np.uint64(60)
 
 
@@ -59,6 +62,19 @@ def trace(work: Work, payment: Record, is_retry: bool) -> int:
             step.key, step.level, step.opens_chain = key, level, opens_chain
             depth, opens_chain = depth + 1, False
     return depth
+
+
+@kernel
+def look_ahead(table: Table, work: Work, payments: Array, start: int) -> None:
+    """Only the levels with many nodes: the others' rows are in the cache already."""
+    if start % AHEAD or len(payments) == 1:
+        return
+    count = 0
+    for payment in payments[start : start + AHEAD]:
+        for index in range(trace(work, payment, False)):
+            work.coming_keys[count] = work.steps[index].key
+            count += ISSUER <= work.steps[index].level <= BIN8
+    fetch_ahead(table, work.coming_keys[:count], work.coming_rows, _USUAL_HOPS)
 
 
 @kernel
