@@ -6,7 +6,9 @@ export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo test lint chaos bench protos
 
+# Compiling the kernels takes most of a minute the first time, and a second after that.
 install: $(READY)
+	$(BIN)/authroute compile
 
 $(READY): pyproject.toml
 	python3 -m venv $(VENV)
@@ -14,11 +16,11 @@ $(READY): pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[all]' --group dev
 	touch $@
 
-demo: $(READY)
+demo: install
 	$(BIN)/authroute demo
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -rs
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,11 +28,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-chaos: $(READY)
+chaos: install
 	$(BIN)/pytest tests/chaos
 
-bench: $(READY)
-	$(BIN)/python -m tests.benchmarks
+bench: install
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 protos: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) \

@@ -7,7 +7,6 @@ after the file and everything that it imports from this package, so a changed ca
 import functools
 import os
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,8 +15,7 @@ import numba
 import platformdirs
 import xxhash
 from llvmlite import ir
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,12 +51,7 @@ def _compile(function: Function, **flags: bool) -> Function:
     @functools.cache
     def entry() -> Any:
         dispatcher = numba.njit(**options)(function)
-        if root := _cache_root():
-            with global_compiler_lock:
-                numba.config.CACHE_DIR = str(
-                    root / _fingerprint(Path(function.__code__.co_filename))
-                )
-                dispatcher._cache = _ForgivingCache(function)
+        dispatcher._cache = _ForgivingCache(function)
         return dispatcher
 
     @functools.wraps(function)
@@ -86,8 +79,26 @@ def prefetch(typing: object, array: Any, index: Any) -> tuple[Any, Any]:
     return numba.void(array, numba.intp), generate
 
 
+class _Locator(UserProvidedCacheLocator):
+    """A folder that the sources name, which may be read-only or missing."""
+
+    def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
+        self._py_file, self._lineno = py_file, py_func.__code__.co_firstlineno
+        root = os.environ.get("AUTHROUTE_CACHE_DIR") or platformdirs.user_cache_dir("authroute")
+        self._cache_path = str(Path(root, _fingerprint(Path(py_file))))
+
+    def get_source_stamp(self) -> int:
+        return 0  # a file's time changes when it is installed or copied into an image
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+
 class _ForgivingCache(FunctionCache):
     """A truncated cache or a full disk costs a compilation, not the process."""
+
+    _impl_class = type("_Impl", (CompileResultCacheImpl,), {"_locator_classes": [_Locator]})
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
@@ -106,17 +117,6 @@ class _ForgivingCache(FunctionCache):
             except Exception:
                 self.flush()  # the index is unreadable: start it again
         return None
-
-
-@functools.cache
-def _cache_root() -> Path | None:
-    root = Path(os.environ.get("AUTHROUTE_CACHE_DIR") or platformdirs.user_cache_dir("authroute"))
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        return None
-    return root
 
 
 @functools.cache

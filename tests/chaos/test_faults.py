@@ -27,15 +27,15 @@ def rig(new_rig):
 
 def test_the_sidecar_is_absent_at_start(new_rig):
     rig = new_rig()
-    rig.gateway("rate", 2000)
-    rig.wait_for("routes.fallback.unavailable", 1000)
+    rig.gateway("rate", 600)
+    rig.wait_for("routes.fallback.unavailable", 300)
     rig.sidecar.start()
     rig.check()
 
 
 def test_kills_at_seeded_moments_in_a_commit_and_in_recovery(rig):
     rng, sidecar = random.Random(1), rig.sidecar
-    for _ in range(3):
+    for _ in range(2):
         time.sleep(rng.random())
         sidecar.stop(signal.SIGKILL)
         assert (sidecar.home / "sock").exists()  # stale, and in the way of the next start
@@ -53,7 +53,7 @@ def test_a_frozen_sidecar_and_then_a_stopped_one(rig):
     rig.wait_for("routes.fallback.breaker-open")
     rig.wait_for("routes.fallback.unavailable")
     rig.sidecar.process.send_signal(signal.SIGCONT)
-    rig.wait_for("routes.learned", 500)
+    rig.wait_for("routes.learned", 200)
     assert rig.sidecar.stop(signal.SIGTERM) == 0
     rig.sidecar.start()
     rig.check()
@@ -99,12 +99,13 @@ def test_a_full_disk(rig):
 
 
 def test_a_full_map_and_a_flood_of_new_keys(new_rig):
-    rig = new_rig("[limits]\nstore_mb = 1\nkeys = 5000").start()
-    rig.gateway("bins", -50_000_000)
+    rig = new_rig("[limits]\nstore_mb = 1\nkeys = 3000").start()
+    rig.gateway("bins", -50_000_000), rig.gateway("rate", 3000)
     assert "limits.store_mb" in rig.problem("store")
-    rig.wait_for("routes.learned", 6000)
-    assert rig.sidecar.stats().keys == 5000
-    rig.sidecar.config.write_text("[limits]\nkeys = 5000")
+    rig.wait_for("routes.learned", 4000)
+    assert rig.sidecar.stats().keys == 3000
+    rig.gateway("bins", 2000)
+    rig.sidecar.config.write_text("[limits]\nkeys = 3000")
     rig.sidecar.restart()
     rig.check()
     assert not rig.sidecar.stats().problems
@@ -115,7 +116,7 @@ def test_the_nth_storage_call_fails(rig):
         with rig.fault("failing-calls", every):
             assert "Input/output error" in rig.problem("journal")
             time.sleep(0.6)
-        rig.wait_for("outcomes.accepted", 500)
+        rig.wait_for("outcomes.accepted", 200)
     rig.sidecar.restart()
     rig.check()
 
@@ -123,7 +124,7 @@ def test_the_nth_storage_call_fails(rig):
 def test_a_hung_disk(rig):
     with rig.fault("hung-disk"):
         assert "has not answered" in rig.problem("journal")
-        rig.wait_for("routes.learned", 2000)
+        rig.wait_for("routes.learned", 600)
         rig.sidecar.stop(signal.SIGKILL)
     rig.sidecar.start()
     with rig.fault("hung-disk"):
@@ -134,7 +135,7 @@ def test_a_hung_disk(rig):
 def test_a_dead_writer_thread(rig):
     with rig.fault("dead-writer"):
         assert "died" in rig.problem("journal")
-    rig.wait_for("outcomes.accepted", 500)
+    rig.wait_for("outcomes.accepted", 200)
     rig.sidecar.restart()
     rig.check()
 

@@ -49,7 +49,7 @@ def coverage(tmp_path, monkeypatch, lead, trials):
     return covered / trials, gains / trials
 
 
-@pytest.mark.parametrize("lead", [0, 0.06])
+@pytest.mark.parametrize("lead", [0, 0.1])
 def test_intervals_cover_the_truth_and_biased_routing_shows_no_gain(tmp_path, monkeypatch, lead):
     covered, gains = coverage(tmp_path, monkeypatch, lead, 100)
     assert covered >= 0.9

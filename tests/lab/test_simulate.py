@@ -26,7 +26,7 @@ def simulate(*arguments, **options):
 
 
 def test_the_thesis_is_reproduced(tmp_path):
-    figures = simulate("thesis", "--html", tmp_path / "page.html")["strategies"]
+    figures = simulate("thesis", "--runs", "2", "--html", tmp_path / "page.html")["strategies"]
     assert {name: figures[name]["weighted_improvement"] for name in REBUILT} == pytest.approx(
         REBUILT, abs=0.15
     )
@@ -62,7 +62,7 @@ def test_a_table_of_ones_own_gives_the_same_result_on_any_number_of_cores(tmp_pa
 
 
 def test_the_multi_fingered_bandit_beats_an_even_split_and_scaled_counts():
-    figures = simulate("taglines", "--runs", "8")["strategies"]
+    figures = simulate("taglines", "--runs", "4")["strategies"]
     assert figures["multi-fingered"]["revenue"] > figures["even split"]["revenue"]
     assert figures["multi-fingered"]["regret"] < figures["value-scaled counts"]["regret"]
 

@@ -67,7 +67,7 @@ def run(
 ) -> Results:
     """The result depends on the seeds alone, not on the number of cores."""
     cores = len(os.sched_getaffinity(0))
-    parts = min(len(entrants), max(-(-2 * cores // len(seeds)), -(-len(entrants) // 10)))
+    parts = min(len(entrants), max(-(-cores // len(seeds)), -(-len(entrants) // 10)))
     groups = [range(first, len(entrants), parts) for first in range(parts)]
     jobs = [(seed, [entrants[i].config for i in group]) for seed in seeds for group in groups]
     columns: list[list[Any]] = [[] for _ in range(3 + len(entrants))]

@@ -39,6 +39,9 @@ _ONSET_PER_OUTCOME, _END_PER_OUTCOME = 2e-4, 0.003
 _LEAST_UNREACHED = 0.003  # how often a healthy acquirer cannot be reached, at least
 _QUIET = 0.02  # lower odds are read as healthy
 _SUSPECT = 1.0
+# Once a BIN's declines in a row have cost this many approvals, as in card testing, more of them
+# say nothing about wider levels.
+_WITNESS_STREAK = 3.0
 
 
 @kernel
@@ -93,7 +96,7 @@ def watch(
     memory: Memory, work: Work, depth: int, usual: float, payment: Record, outcome: Record
 ) -> None:
     """Update arm 0's filters, after `expect`."""
-    root, left = work.steps[0].sums, 1.0
+    root, left, is_repeat = work.steps[0].sums, 1.0, False
     # A cautious healthy rate: an estimate that is too high would look like a brownout for ever.
     rate = (
         min(max(min(work.arms[0].rate, usual), 0.01), 0.985)
@@ -103,15 +106,19 @@ def watch(
     unreached = max(root[UNREACHED] / (work.cells[0, 0].sums[USE] + 100), _LEAST_UNREACHED)
     for index in range(depth):
         left *= _left(work.cells[index, 0].belief)
+        if work.steps[index].level == BIN:
+            row = memory.evidence.known.rows[work.cells[index, 0].row]
+            row.streak = row.streak + rate if outcome.result == Result.DECLINED else 0.0
+            is_repeat = row.streak > _WITNESS_STREAK
     for index in range(depth):
         step, cell = work.steps[index], work.cells[index, 0]
         wider = work.steps[0 if step.opens_chain else index - 1].sums[RECENT]
-        if index and step.level not in (BIN, BIN8) and step.sums[RECENT] >= 0.95 * wider:
-            continue  # it is the level above under another name, and would only split the blame
+        # A node that is the level above under another name would only split the blame.
+        is_alias = index > 0 and step.sums[RECENT] >= 0.95 * wider
+        if step.level not in (BIN, BIN8) and (is_alias or is_repeat):
+            continue
         row, ratios = memory.evidence.known.rows[cell.row], work.amounts[RATIOS:SECONDS]
         others = 1.0 if outcome.result == Result.APPROVED else left / _left(cell.belief)
-        if step.level in (BIN, BIN8):  # so card testing is put down to its BIN, whoever was first
-            others = 1.0
         for severity in range(_COUNT):
             remains = SEVERITIES[severity]
             if outcome.result == Result.APPROVED:

@@ -36,7 +36,7 @@ _LIFETIMES_S = (_SPANS_S[LASTING], *np.repeat(_SPANS_S, 2), FLIGHT_S)
 
 SEVERITIES = (0.75, 0.4, 0.005)  # what an incident leaves of the approval rate
 DOWN = len(SEVERITIES) - 1
-_FILTER_FIELDS = [("watched", "f8"), ("odds", "f4", (len(SEVERITIES),))]
+_FILTER_FIELDS = [("watched", "f8"), ("odds", "f4", (len(SEVERITIES),)), ("streak", "f4")]
 # What a pod tells its fleet of a filter: outcomes and log-likelihood ratios, which never fade so
 # that differences are exact; then seconds watched, and belief times seconds.
 RATIOS, SECONDS, BELIEFS = 1, 4, 5

@@ -1,0 +1,71 @@
+# authroute as a native sidecar (Kubernetes 1.29 or later). Replace the two images.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: authroute
+data:
+  authroute.toml: |
+    mode = "shadow"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gateway
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: gateway}
+  template:
+    metadata:
+      labels: {app: gateway}
+    spec:
+      securityContext:
+        fsGroup: 10001  # the socket admits its owner and this group
+        runAsNonRoot: true
+      initContainers:
+        - name: authroute
+          image: authroute:0.1.0
+          restartPolicy: Always
+          args:
+            - serve
+            - --listen=unix:/run/authroute/authroute.sock
+            - --state-dir=/var/lib/authroute
+            - --config=/etc/authroute/authroute.toml
+            - --metrics=0.0.0.0:9464
+            - --fleet=redis://valkey:6379
+          env:
+            - name: AUTHROUTE_FLEET_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: authroute, key: fleet-password, optional: true}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          # No readiness or startup probe: either would let the sidecar hold up the gateway.
+          livenessProbe:
+            exec:
+              command: [authroutectl, health, --live]
+            initialDelaySeconds: 10
+            periodSeconds: 15
+            timeoutSeconds: 8
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 2Gi}  # no CPU limit: throttling would cost payments their deadline
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: socket, mountPath: /run/authroute}
+            - {name: state, mountPath: /var/lib/authroute}
+            - {name: config, mountPath: /etc/authroute}
+      containers:
+        - name: gateway
+          image: your-gateway:latest
+          volumeMounts:
+            - {name: socket, mountPath: /run/authroute}
+      volumes:
+        - name: socket
+          emptyDir: {medium: Memory}
+        - name: state  # it goes with the pod: the fleet keeps what was learned, but not the journal
+          emptyDir: {}
+        - name: config
+          configMap: {name: authroute}

@@ -1,0 +1,26 @@
+"""`make bench`, or `make bench ONLY="java start"`. docs/performance.md has the current figures."""
+
+import sys
+
+from tests.benchmarks import analysis, fleet, long_runs, serving
+
+USUAL = {
+    "java": serving.java,
+    "python": serving.python,
+    "keys": serving.keys_and_recovery,
+    "cli": serving.command_lines,
+    "simulate": analysis.simulate,
+    "backtest": analysis.backtest,
+    "regret": analysis.regret,
+    "outage": analysis.outage_cost,
+    "fleet-regret": fleet.regret,
+    "fleet-load": fleet.load,
+}
+LONG = {"kills": long_runs.kills, "faults": long_runs.faults, "soak": long_runs.soak}
+
+for name in sys.argv[1:] or USUAL:
+    if name not in USUAL | LONG:
+        sys.exit(f"no benchmark is named {name}; there are: {', '.join(USUAL | LONG)}")
+    print(f"== {name}", flush=True)
+    for line in (USUAL | LONG)[name]():
+        print(line, flush=True)

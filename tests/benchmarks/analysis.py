@@ -1,0 +1,105 @@
+"""The simulator, the backtest, and the default strategy's regret."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from authroute.lab.simulation import thesis
+from authroute.lab.simulation.markets import MARKETS
+from authroute.lab.simulation.player import play
+from authroute.routing.config import Config
+from authroute.routing.router import Router
+from authroute.routing.tables import Tables
+from authroute.strategies.records import Result
+from tests.benchmarks.measure import timed
+from tests.lab.logs import simulated_log
+from tests.strategies.test_adaptive import outage
+
+# Reimplementations, as this project's strategies, of the settings that their authors recommend.
+SHIPPED = [
+    ("greedy-pursuit", ["bin"], {}),
+    ("thompson", ["bin"], {}),
+    ("success-rate-window", ["bin"], {}),
+    ("success-rate-window", ["issuer_country"], {}),
+    ("ucb", ["issuer_country"], {"window": 200}),
+]
+GRID = [
+    *(
+        ("greedy-pursuit", {"exploration": e, "recency": r})
+        for e in (0.01, 0.1)
+        for r in (0.003, 0.01)
+    ),
+    *(("gradient", {"recency": r}) for r in (0.01, 0.11, 0.41)),
+    *(("ucb", {"exploration": e, "window": w}) for e in (0.1, 0.3) for w in (200, 1000)),
+    ("success-rate-window", {"window": 500}),
+    ("thompson", {}),
+]
+TUNED = SHIPPED + [
+    (name, [key], each) for name, each in GRID for key in ("bin", "issuer", "issuer_country")
+]
+
+
+def simulate():
+    yield f"thesis: {timed('authroute', 'simulate', 'thesis')}"
+    yield f"full-scale, adaptive: {timed('authroute', 'simulate', 'full-scale', '-s', 'adaptive')}"
+    world = MARKETS["full-scale"].build(1)
+    for name in thesis.PUBLISHED:
+        router, began = Router(Config(strategy=name)), time.process_time()
+        play(world, [router], 1)
+        yield f"full-scale, {name}: {world.volumes.sum() / (time.process_time() - began) / 1e6:.1f} million/s on a core"
+
+
+def backtest():
+    with tempfile.TemporaryDirectory() as folder:
+        log, written = Path(folder, "log.csv"), 0
+        for millions in (3, 30):
+            with log.open("ab") as file:
+                for part in range(written, millions):
+                    rows = simulated_log(part, 1_000_000, 0.01, bins=17_000, days=3).drop(
+                        "probability"
+                    )
+                    rows = rows.with_columns(
+                        pl.col("time") + pl.duration(days=3 * part),
+                        amount=pl.int_range(pl.len()) % 997,
+                    )
+                    rows.write_csv(file, include_header=not part)
+            written = millions
+            yield f"{millions} million rows: {timed('authroute', 'backtest', log, '--html', f'{folder}/b.html')}"
+
+
+def regret(seed=201):
+    """On this project's own worlds, which no constant was fitted to."""
+    ratios = []
+    for name in (name for name in MARKETS if name not in ("full-scale", "right-order")):
+        world = MARKETS[name].build(seed)
+        configs = [Config(), *(Config(strategy=s, key=key, parameters=p) for s, key, p in TUNED)]
+        played = play(world, [Router(each, Tables(30_000)) for each in configs], seed)
+        static, ours, *peers = (
+            100 * (played.best - each).sum() / world.volumes.sum()
+            for each in (played.real, *played.routed)
+        )
+        shipped, tuned = min(peers[: len(SHIPPED)]), min(peers)
+        ratios.append((ours / shipped, ours / tuned))
+        yield f"{name:16} static {static:.3f}  shipped {shipped:.3f}  tuned {tuned:.3f}  adaptive {ours:.3f}"
+    yield "adaptive is {:.2f} of shipped and {:.2f} of tuned".format(
+        *np.exp(np.log(ratios).mean(axis=0))
+    )
+    world = MARKETS["right-order"].build(seed)
+    runs = [play(world, [Router(Config())], seed + run) for run in range(6)]
+    yield "right-order: " + ", ".join(
+        f"{100 * (r.best - r.routed[0]).sum() / 600_000:.3f}" for r in runs
+    )
+
+
+def outage_cost():
+    for failure in (Result.DECLINED, Result.NOT_SENT):
+        first, in_all, back = zip(*(outage(seed, failure) for seed in range(100, 140)), strict=True)
+        yield (
+            f"{failure.name}: a median of {statistics.median(first)} lost before traffic moved, "
+            f"{statistics.median(in_all)} in 27 minutes; {sum(b >= 0.9 for b in back)} of 40 back "
+            "in 5 minutes"
+        )

@@ -1,0 +1,78 @@
+"""Runs that are too long for CI. The client has its default deadline of 10 ms."""
+
+import random
+import resource
+import signal
+import time
+from contextlib import closing
+
+from tests.benchmarks.measure import memory_mb, window
+from tests.chaos.rig import RATE, Rig
+from tests.harness import Sidecar
+from tests.java import Driver
+
+
+def kills(count=200):
+    """A third while serving, a third while starting, and the rest in a commit or in recovery."""
+    rng = random.Random(1)
+    with closing(Rig(deadline_ms=10)) as rig:
+        sidecar = rig.start().sidecar
+
+        def kill_often():
+            for number in range(count):
+                if number % 3 == 2:
+                    with rig.fault(rng.choice(["kill-in-commit", "kill-in-recovery"])):
+                        sidecar.process.wait(120)
+                else:
+                    if number % 3 == 0:
+                        sidecar.wait_until_ready()
+                    time.sleep(rng.random())
+                    sidecar.stop(signal.SIGKILL)
+                sidecar.launch()
+            sidecar.wait_until_ready()
+
+        yield f"{count} kills: {window(rig.gateway, kill_often)}"
+        figures = rig.check()
+        yield f"{figures['asked']:,} payments, all answered; each outcome counted once"
+
+
+def faults():
+    with closing(Rig(deadline_ms=10)) as rig:
+        process, gateway = rig.start().sidecar.process, rig.gateway
+
+        def disk(limit):
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+
+        def flag(name):
+            return (rig.faults / name).touch, lambda: (rig.faults / name).unlink(missing_ok=True)
+
+        def overload(rate):
+            gateway("rate", rate), flag("slow")[rate < 20_000]()
+
+        time.sleep(8)  # for the JIT
+        for name, (harm, heal) in {
+            "no fault": flag("none"),
+            "frozen": [
+                lambda s=s: process.send_signal(s) for s in (signal.SIGSTOP, signal.SIGCONT)
+            ],
+            "full disk": (lambda: disk(1), lambda: disk(resource.RLIM_INFINITY)),
+            **{
+                name: flag(name)
+                for name in ("hung-disk", "failing-calls", "dead-writer", "raising-strategy")
+            },
+            "new keys": (lambda: gateway("bins", -50_000_000), lambda: gateway("bins", 2000)),
+            "tenfold load": (lambda: overload(20_000), lambda: overload(RATE)),
+        }.items():
+            yield f"{name}: {window(gateway, lambda harm=harm: (harm(), time.sleep(3)))}"
+            heal(), time.sleep(2)
+        yield f"{rig.check()['asked']:,} payments, all answered; each outcome counted once"
+
+
+def soak(minutes=20):
+    """The duplicate window is made small, as it fills at 16 bytes an outcome until it is full."""
+    with Sidecar(config="limits.duplicate_window = 100_000") as sidecar:
+        with closing(Driver("LoadDriver", sidecar.target, 10)) as gateway:
+            gateway("rate", 1000)
+            for minute in range(2, minutes + 1, 2):
+                time.sleep(120)
+                yield f"minute {minute}: {memory_mb(sidecar.process):.0f} MB"

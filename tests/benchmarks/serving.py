@@ -1,0 +1,140 @@
+"""A running sidecar, with the default strategy and durability, through each of its interfaces."""
+
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from authroute.v1 import router_pb2 as api
+from authroute_client import Client
+from tests.benchmarks.measure import cpu_s, memory_mb, timed, window
+from tests.fleet.pods import Redis
+from tests.harness import APPROVED, Sidecar, eventually, free_port, outcome, request
+from tests.java import Driver
+from tests.lab.logs import simulated_log
+from tests.test_deploy import fetch
+
+ECHO = sys.executable, Path(__file__).with_name("echo.py")
+
+
+def java():
+    metrics = f"127.0.0.1:{free_port()}"
+
+    def scrape(seconds=10):
+        for _ in range(seconds):
+            fetch(f"http://{metrics}/metrics"), time.sleep(1)
+
+    with Redis() as redis:
+        flags = "--fleet", redis.url, "--metrics", metrics
+        for name, server in ("echo", Sidecar(program=ECHO)), ("authroute", Sidecar(*flags)):
+            with server:
+                gateway = Driver("LoadDriver", server.target, 10)
+                gateway("rate", 10_000), time.sleep(8)  # for the JIT
+                for rate in (1000, 10_000):
+                    gateway("rate", rate), time.sleep(1)
+                    yield f"{name} at {rate:,}/s: {window(gateway, scrape)}"
+                gateway("rate", 1000), gateway("bill", 20_000), time.sleep(1)
+                began, before = time.perf_counter(), gateway("look")
+                after = gateway("bill", 200_000)
+                late = sum(after[n] - before[n] for n in after if n.startswith("routes.fallback"))
+                yield (
+                    f"{name}, a billing run of 200,000 in {time.perf_counter() - began:.1f} s: "
+                    "other callers "
+                    f"p99 {after['p99_us'] / 1000:.1f} ms, {late} of {after['timed']:,} fell back"
+                )
+                gateway.close()
+                gateway = Driver("LoadDriver", server.target, 1000)
+                gateway("rate", -1), time.sleep(8)
+                yield f"{name} at saturation: {window(gateway, lambda: scrape(5))}"
+                gateway.close()
+
+
+def _waits(call, count=3000, per_second=300):
+    """Open-loop: each wait counts from when the call was due."""
+    start, waits = time.perf_counter(), []
+    for number in range(count):
+        due = start + number / per_second
+        time.sleep(max(due - time.perf_counter(), 0))
+        call()
+        waits.append(1000 * (time.perf_counter() - due))
+    return "p50 {:.2f} ms, p99 {:.2f} ms".format(*np.percentile(waits, (50, 99)))
+
+
+def python():
+    for name, server in ("echo", Sidecar(program=ECHO)), ("authroute", Sidecar()):
+        with server, Client(server.target) as client:
+            acquirers = "alpha", "beta"
+
+            def pay(client=client, acquirers=acquirers):
+                decision = client.route(request(bin="411111").payment, acquirers)
+                client.report(decision, decision.acquirers[0], APPROVED)
+
+            yield f"{name}, unary stub at 300/s: {_waits(server.route, 1500)}"
+            yield f"{name}, Python client at 300/s: {_waits(pay, 1500)}"
+            run, began = [request(acquirers) for _ in range(50_000)], time.perf_counter()
+            client.route_all(run)
+            yield f"{name}, Python route_all: {50_000 / (time.perf_counter() - began):,.0f}/s"
+
+
+def _pay(exchange, numbers):
+    outcomes = []
+    for part in np.array_split(numbers, len(numbers) // 250):
+        message = api.ExchangeRequest(outcomes=outcomes)
+        for number in part.tolist():
+            payment = {
+                "merchant": "shop",
+                "issuer": f"bank-{number // 1000}",
+                "bin": str(10**7 + number * 7),
+            }
+            message.routes.add(payment=payment, acquirers=("a", "b"))
+        outcomes = [outcome(decision) for decision in exchange(message).routes]
+
+
+def keys_and_recovery():
+    rng = np.random.default_rng(1)
+    with Sidecar() as sidecar:
+        yield f"idle: {(idle := memory_mb(sidecar.process)):.0f} MB"
+        exchange = sidecar.stream()
+        for keys in (10_000, 1_000_000):
+            _pay(exchange, np.arange(round(keys / 1.07)))  # each 14 BINs have a six-digit parent
+            time.sleep(3)
+            before = cpu_s(sidecar.process)
+            _pay(exchange, rng.integers(round(keys / 1.07), size=100_000))
+            time.sleep(2)
+            yield (
+                f"{sidecar.stats().keys:,} keys, evenly used: "
+                f"{10 * (cpu_s(sidecar.process) - before):.1f} us "
+                f"of CPU a payment, {memory_mb(sidecar.process):.0f} MB"
+            )
+        for _ in range(2):
+            sidecar.stop(signal.SIGKILL)
+            began = time.perf_counter()
+            eventually(sidecar.launch().try_stats, every_s=0.01)
+            answers = time.perf_counter() - began
+            sidecar.wait_until_ready()
+            took, grown = time.perf_counter() - began, memory_mb(sidecar.process) - idle
+            yield f"after kill -9: answers in {answers:.2f} s, learned in {took:.2f} s, {grown * 1.048576:.0f} bytes a key"
+
+
+def command_lines():
+    for count in (1000, 500_000):
+        with (
+            Sidecar(config="holdout_percent = 10") as sidecar,
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            exchange, target = sidecar.stream(), ("--target", sidecar.target)
+            sidecar.route(id="wanted")
+            _pay(exchange, np.arange(count) % 5000)
+            simulated_log(1, count // 5).write_csv(log := Path(folder, "log.csv"))
+            for command in (
+                ("authroutectl", *target, "stats"),
+                ("authroutectl", *target, "inspect", "--json"),
+                ("authroutectl", *target, "explain", "wanted"),
+                ("authroute", "report", sidecar.state, "--html", f"{folder}/r.html"),
+                ("authroute", "export", sidecar.state, "--out", f"{folder}/e.parquet"),
+            ):
+                yield f"{command[3] if command[0] == 'authroutectl' else command[1]}, {count:,} payments: {timed(*command)}"
+            yield f"replay, {count // 5:,} rows: {timed('authroute', 'replay', log, *target)}"
