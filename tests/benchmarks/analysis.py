@@ -50,7 +50,8 @@ def simulate():
     for name in thesis.PUBLISHED:
         router, began = Router(Config(strategy=name)), time.process_time()
         play(world, [router], 1)
-        yield f"full-scale, {name}: {world.volumes.sum() / (time.process_time() - began) / 1e6:.1f} million/s on a core"
+        millions = world.volumes.sum() / (time.process_time() - began) / 1e6
+        yield f"full-scale, {name}: {millions:.1f} million/s on a core"
 
 
 def backtest():
@@ -68,7 +69,8 @@ def backtest():
                     )
                     rows.write_csv(file, include_header=not part)
             written = millions
-            yield f"{millions} million rows: {timed('authroute', 'backtest', log, '--html', f'{folder}/b.html')}"
+            took = timed("authroute", "backtest", log, "--html", f"{folder}/b.html")
+            yield f"{millions} million rows: {took}"
 
 
 def regret(seed=201):
@@ -84,7 +86,8 @@ def regret(seed=201):
         )
         shipped, tuned = min(peers[: len(SHIPPED)]), min(peers)
         ratios.append((ours / shipped, ours / tuned))
-        yield f"{name:16} static {static:.3f}  shipped {shipped:.3f}  tuned {tuned:.3f}  adaptive {ours:.3f}"
+        row = "{:16} static {:.3f}  shipped {:.3f}  tuned {:.3f}  adaptive {:.3f}"
+        yield row.format(name, static, shipped, tuned, ours)
     yield "adaptive is {:.2f} of shipped and {:.2f} of tuned".format(
         *np.exp(np.log(ratios).mean(axis=0))
     )

@@ -70,9 +70,11 @@ def faults():
 
 def soak(minutes=20):
     """The duplicate window is made small, as it fills at 16 bytes an outcome until it is full."""
-    with Sidecar(config="limits.duplicate_window = 100_000") as sidecar:
-        with closing(Driver("LoadDriver", sidecar.target, 10)) as gateway:
-            gateway("rate", 1000)
-            for minute in range(2, minutes + 1, 2):
-                time.sleep(120)
-                yield f"minute {minute}: {memory_mb(sidecar.process):.0f} MB"
+    with (
+        Sidecar(config="limits.duplicate_window = 20_000") as sidecar,
+        closing(Driver("LoadDriver", sidecar.target, 10)) as gateway,
+    ):
+        gateway("rate", 200)
+        for minute in range(2, minutes + 1, 2):
+            time.sleep(120)
+            yield f"minute {minute}: {memory_mb(sidecar.process):.0f} MB"

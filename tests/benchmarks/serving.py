@@ -116,7 +116,8 @@ def keys_and_recovery():
             answers = time.perf_counter() - began
             sidecar.wait_until_ready()
             took, grown = time.perf_counter() - began, memory_mb(sidecar.process) - idle
-            yield f"after kill -9: answers in {answers:.2f} s, learned in {took:.2f} s, {grown * 1.048576:.0f} bytes a key"
+            yield f"after kill -9: answers in {answers:.2f} s, learned in {took:.2f} s"
+            yield f"{grown * 2**20 / sidecar.stats().keys:.0f} bytes a key"
 
 
 def command_lines():
@@ -136,5 +137,6 @@ def command_lines():
                 ("authroute", "report", sidecar.state, "--html", f"{folder}/r.html"),
                 ("authroute", "export", sidecar.state, "--out", f"{folder}/e.parquet"),
             ):
-                yield f"{command[3] if command[0] == 'authroutectl' else command[1]}, {count:,} payments: {timed(*command)}"
+                name = command[3 if command[0] == "authroutectl" else 1]
+                yield f"{name}, {count:,} payments: {timed(*command)}"
             yield f"replay, {count // 5:,} rows: {timed('authroute', 'replay', log, *target)}"

@@ -62,7 +62,7 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
             if not stage:
                 trust = expect(evidence.known.rows, work, depth, outcome.time)
                 if is_unreached or not payment.attempt:
-                    watch(memory, work, depth, usual, payment, outcome)
+                    watch(memory, work, depth, arms, usual, payment, outcome)
         landed = kept((outcome.time - payment.time) / FLIGHT_S) * (
             outcome.acquirer == payment.advised
         )

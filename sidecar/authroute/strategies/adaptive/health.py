@@ -28,7 +28,7 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.path import field_at, level_of
 from authroute.strategies.records import Array, Record, Result
 from authroute.strategies.sums import add, kept, locate
-from authroute.strategies.table import find_cell, find_node, touch_node
+from authroute.strategies.table import Table, find_cell, find_node, mark_changed, touch_node
 
 _COUNT = len(SEVERITIES)
 _USUAL_LENGTH_S = 3000.0
@@ -38,7 +38,7 @@ _BIN_SHARE = 0.25  # of that, for a single BIN
 _ONSET_PER_OUTCOME, _END_PER_OUTCOME = 2e-4, 0.003
 _LEAST_UNREACHED = 0.003  # how often a healthy acquirer cannot be reached, at least
 _QUIET = 0.02  # lower odds are read as healthy
-_SUSPECT = 1.0
+_SUSPECT, _SHARED = 1.0, 0.1
 # Once a BIN's declines in a row have cost this many approvals, as in card testing, more of them
 # say nothing about wider levels.
 _WITNESS_STREAK = 3.0
@@ -93,7 +93,13 @@ def expect(rows: Array, work: Work, depth: int, time: float) -> float:
 
 @kernel
 def watch(
-    memory: Memory, work: Work, depth: int, usual: float, payment: Record, outcome: Record
+    memory: Memory,
+    work: Work,
+    depth: int,
+    arms: int,
+    usual: float,
+    payment: Record,
+    outcome: Record,
 ) -> None:
     """Update arm 0's filters, after `expect`."""
     root, left, is_repeat = work.steps[0].sums, 1.0, False
@@ -131,12 +137,25 @@ def watch(
                 )
         seconds = min(max(outcome.time - row.watched, 0.0), 120.0)
         _update(row, cell.belief, ratios, outcome.time)
+        if cell.belief[0] + cell.belief[1] > _SHARED:
+            _couple(memory.evidence.known, work.cells[index, 1:arms], ratios)
         if step.level not in (BIN, BIN8):
             if _total(row.odds) > _SUSPECT:
                 suspect = memory.suspects.rows[touch_node(memory.suspects, step.key)]
                 suspect.where = field_at(payment, step.level)
             if memory.alarms.sharing[0]:
                 _raise_alarm(memory, work, index, seconds, outcome)
+
+
+@kernel
+def _couple(table: Table, others: Array, ratios: Array) -> None:
+    """Brownouts at several acquirers at once are most likely one event, which ends for all."""
+    for cell in others:
+        odds = table.rows[cell.row].odds
+        if odds[0] + odds[1] > _SHARED:
+            mark_changed(table, cell.row)
+            scale = 1 / (1 + _END_PER_OUTCOME * (odds[0] + odds[1]))
+            odds[0], odds[1] = odds[0] * ratios[0] * scale, odds[1] * ratios[1] * scale
 
 
 @kernel
