@@ -52,7 +52,7 @@ def java():
                 gateway.close()
 
 
-def _waits(call, count=3000, per_second=300):
+def _waits(call, count=600, per_second=100):
     """Open-loop: each wait counts from when the call was due."""
     start, waits = time.perf_counter(), []
     for number in range(count):
@@ -72,8 +72,8 @@ def python():
                 decision = client.route(request(bin="411111").payment, acquirers)
                 client.report(decision, decision.acquirers[0], APPROVED)
 
-            yield f"{name}, unary stub at 300/s: {_waits(server.route, 1500)}"
-            yield f"{name}, Python client at 300/s: {_waits(pay, 1500)}"
+            yield f"{name}, unary stub at 100/s: {_waits(server.route)}"
+            yield f"{name}, Python client at 100/s: {_waits(pay)}"
             run, began = [request(acquirers) for _ in range(50_000)], time.perf_counter()
             client.route_all(run)
             yield f"{name}, Python route_all: {50_000 / (time.perf_counter() - began):,.0f}/s"

@@ -39,8 +39,7 @@ def _follow(rows: dict[str, Array], payment: Array, is_known: Array, within_ms: 
     for part in range(parts):
         own = np.flatnonzero((part_of == part) & is_known)
         times = rows["time"][own] if "time" in rows else own
-        # At the same moment, the approval came last.
-        keys = pl.DataFrame({"payment": payment[own], "time": times, "won": rows["approved"][own]})
+        keys = pl.DataFrame({"payment": payment[own], "time": times})
         order = (
             keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
         )

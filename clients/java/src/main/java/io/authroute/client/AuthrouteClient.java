@@ -53,6 +53,8 @@ public final class AuthrouteClient implements AutoCloseable {
   private final Transport transport;
   private final Outbox outbox;
   private final Link link;
+  // An acknowledgement waits for the disk, so outcomes have a stream that no payment is behind.
+  private final Link outcomeLink;
   private final Deadlines deadlines;
 
   private AuthrouteClient(Builder builder) {
@@ -70,9 +72,13 @@ public final class AuthrouteClient implements AutoCloseable {
             new SynchronousQueue<>(),
             Threads.named("callbacks"));
     outbox = new Outbox(builder.maxQueuedOutcomes, counters);
-    link = new Link(transport.channel, builder.deadline, outbox, answers, counters, callbacks);
+    Outbox none = new Outbox(0, counters);
+    link = new Link(transport.channel, builder.deadline, none, answers, counters, callbacks);
+    outcomeLink =
+        new Link(transport.channel, builder.deadline, outbox, answers, new Counters(), callbacks);
     deadlines = new Deadlines(callbacks);
     clock.scheduleWithFixedDelay(link::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
+    clock.scheduleWithFixedDelay(outcomeLink::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
     warmUp(callbacks);
   }
 
@@ -194,7 +200,7 @@ public final class AuthrouteClient implements AutoCloseable {
   public Receipt report(ReportOutcomeRequest outcome) {
     Receipt receipt = new Receipt(outcome, isAvailable() ? wait : Duration.ZERO);
     outbox.add(receipt);
-    link.pump();
+    outcomeLink.pump();
     return receipt;
   }
 
@@ -238,6 +244,7 @@ public final class AuthrouteClient implements AutoCloseable {
   public void close() {
     flush(closeTimeout);
     link.close();
+    outcomeLink.close();
     clock.shutdown();
     deadlines.close();
     transport.close();

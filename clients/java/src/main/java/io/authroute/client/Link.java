@@ -21,7 +21,7 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.IntConsumer;
 
 /**
- * The one stream to the sidecar. It keeps a message in flight and then sends whatever has queued
+ * A stream to the sidecar. It keeps a message in flight and then sends whatever has queued
  * meanwhile, with no timer. A second message follows at once only if it would be full.
  *
  * <p>Callers queue without a lock, and send only if nobody else is at it, so nothing that happens

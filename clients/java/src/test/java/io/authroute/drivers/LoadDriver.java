@@ -31,6 +31,7 @@ import org.HdrHistogram.Recorder;
 public final class LoadDriver {
   private static final List<String> ACQUIRERS = List.of("alpha", "beta");
   private static final int SATURATING_CALLS = 768;
+  private static final int BILLING_PAGE = 2000;
 
   private final AuthrouteClient client;
   private final String idPrefix = Long.toHexString(ThreadLocalRandom.current().nextLong()) + "-";
@@ -73,8 +74,10 @@ public final class LoadDriver {
       case "bins" -> bins = Integer.parseInt(words[1]);
       case "beta_down" -> isBetaDown = words[1].equals("1");
       case "bill" -> {
-        var run = Stream.generate(this::nextRequest).limit(Long.parseLong(words[1])).toList();
-        client.routeAll(run).forEach(this::settle);
+        for (int left = Integer.parseInt(words[1]); left > 0; left -= BILLING_PAGE) {
+          var page = Stream.generate(this::nextRequest).limit(Math.min(left, BILLING_PAGE));
+          client.routeAll(page.toList()).forEach(this::settle);
+        }
       }
       case "flush" -> {
         perSecond = 0;
