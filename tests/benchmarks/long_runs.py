@@ -1,6 +1,5 @@
 """Runs that are too long for CI. The client has its default deadline of 10 ms."""
 
-import random
 import resource
 import signal
 import time
@@ -8,31 +7,24 @@ from contextlib import closing
 
 from tests.benchmarks.measure import memory_mb, window
 from tests.chaos.rig import RATE, Rig
-from tests.harness import Sidecar
+from tests.harness import Sidecar, eventually
 from tests.java import Driver
 
 
 def kills(count=200):
-    """A third while serving, a third while starting, and the rest in a commit or in recovery."""
-    rng = random.Random(1)
     with closing(Rig(deadline_ms=10)) as rig:
         sidecar = rig.start().sidecar
+        sidecar.stop()
+        sidecar.command[1:2] = "-m", "tests.benchmarks.reborn", str(count)
 
         def kill_often():
-            for number in range(count):
-                if number % 3 == 2:
-                    with rig.fault(rng.choice(["kill-in-commit", "kill-in-recovery"])):
-                        sidecar.process.wait(120)
-                else:
-                    if number % 3 == 0:
-                        sidecar.wait_until_ready()
-                    time.sleep(rng.random())
-                    sidecar.stop(signal.SIGKILL)
-                sidecar.launch()
+            sidecar.launch()
+            eventually((rig.faults / "done").exists, 3600, 1)
             sidecar.wait_until_ready()
 
         yield f"{count} kills: {window(rig.gateway, kill_often)}"
         figures = rig.check()
+        yield f"{figures['outcomes.duplicate']:,} outcomes were resent and found to be duplicates"
         yield f"{figures['asked']:,} payments, all answered; each outcome counted once"
 
 

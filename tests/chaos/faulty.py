@@ -75,4 +75,6 @@ def rank(self, payments, options, real=Adaptive.rank):
 disk_calls = {name: on_disk(getattr(os, name)) for name in ("open", "write", "fsync", "ftruncate")}
 journal.os = types.SimpleNamespace(**vars(os) | disk_calls)
 store.Store.commit, recovery.restore, Adaptive.rank = on_disk(commit), restore, rank
-main()
+
+if __name__ == "__main__":
+    main()

@@ -68,6 +68,7 @@ def test_the_report_measures_the_gain_and_reconciles(pods, tmp_path):
     assert counts["outcomes received"] == counts["outcomes accepted"] + counts["outcomes duplicate"]
     assert (counts["outcomes accepted"], counts["decisions with no final outcome"]) == (19_680, 400)
     assert figures["net_of_fees"]["EUR"]["fees"]["difference"] == pytest.approx(18.5, abs=1.5)
+    assert figures["net_of_fees"]["EUR"]["net_value"]["interval"] == pytest.approx([35, 55], abs=10)
     assert list(figures["decline_classes"]) == ["discretionary"]
     with opened(tmp_path / "r.html") as page:
         assert f"merchant {MERCHANTS[0]}" in page.inner_text("body")

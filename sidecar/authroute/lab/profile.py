@@ -71,6 +71,8 @@ def add_profile(page: Page, profile: Profile, names: list[str]) -> None:
         for trait in (1, 2):
             axes[trait - 1].scatter(*profile.traits[shown, [0, trait]].T, s=8, c=colours, alpha=0.7)
             axes[trait - 1].set(xscale="log", xlabel=TRAITS[0], ylabel=TRAITS[trait])
+            axes[trait - 1].xaxis.set_major_formatter("{x:g}")
+            axes[trait - 1].xaxis.set_minor_formatter("")
         axes[2].plot(range(1, len(profile.elbow) + 1), profile.elbow, marker="o", markersize=3)
         axes[2].axvline(profile.clusters.max() + 1, color=COLOURS[-1], linestyle="--")
         axes[2].set(xlabel="clusters", ylabel="sum of squares within")

@@ -17,7 +17,7 @@ from authroute.routing.reasons import Group, Reason
 from authroute.strategies.proportions import normal_below
 from authroute.strategies.records import Array, Result
 
-_SPLIT_ALARM = 0.001
+_SPLIT_ALARM, _APPROVAL_SPREAD = 0.001, 0.36
 _SMALLEST_GAIN = 0.005  # what "more payments needed" plans for, when the estimate is smaller
 _GROUPS = (Group.LIVE, Group.HOLDOUT)
 _FIRST = ("lot", "group", "live_share", "holdout_share")
@@ -78,18 +78,23 @@ def _digest(currency: str) -> int:
     return int(payment_with(currency=currency)["currency"])
 
 
-def difference(payments: pl.DataFrame, value: pl.Expr) -> dict[str, Any]:
+def difference(payments: pl.DataFrame, value: pl.Expr, is_money: bool = False) -> dict[str, Any]:
     """Payments that share a rollout id were assigned together, so they count as one observation."""
     known = payments.filter(pl.col("approved").is_not_null())
+    unit = 1.0
+    if is_money:  # the bound is tightest for values that vary as approvals do
+        unit = (known.select(value.std()).item() or 1.0) / _APPROVAL_SPREAD
     lots = known.group_by("group", "lot").agg(
-        pl.col("weight").sum(), total=(pl.col("weight") * value.cast(float)).sum()
+        pl.col("weight").sum(), total=(pl.col("weight") * value.cast(float) / unit).sum()
     )
     sums = [
         _sums(*lots.filter(group=group).select("weight", "total").to_numpy().T) for group in _GROUPS
     ]
-    means = [own[sequential.TOTAL] / own[sequential.WEIGHT] if own.any() else None for own in sums]
+    means = [
+        unit * own[sequential.TOTAL] / own[sequential.WEIGHT] if own.any() else None for own in sums
+    ]
     gain, variance = sequential.compare(*sums)
-    half = sequential.half_width(variance)
+    gain, half = unit * gain, unit * sequential.half_width(variance)
     is_known = math.isfinite(half)
     return {
         "live": means[0],
@@ -114,9 +119,11 @@ def net_of_fees(payments: pl.DataFrame, config: Config, currencies: list[str]) -
     figures = {}
     for currency in sorted(config.fee_currencies or filter(None, currencies))[:20]:
         if (own := payments.filter(currency_digest=_digest(currency))).height:
-            figures[currency] = {"fees": difference(own, pl.col("fee"))}
+            figures[currency] = {"fees": difference(own, pl.col("fee"), is_money=True)}
             if config.margin_percent:
-                figures[currency]["net_value"] = difference(own, margin - pl.col("fee"))
+                figures[currency]["net_value"] = difference(
+                    own, margin - pl.col("fee"), is_money=True
+                )
     return figures
 
 
