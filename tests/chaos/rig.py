@@ -42,8 +42,9 @@ class Rig:
         before = self.gateway("look")[counter]
         eventually(lambda: self.gateway("look")[counter] >= before + more)
 
-    def problem(self, part):
-        return eventually(lambda: self.sidecar.stats().problems.get(part))
+    def shows(self, part, words=" "):
+        """Waits for a problem with these words."""
+        return eventually(lambda: words in self.sidecar.stats().problems.get(part, ""))
 
     def check(self, may_lose=False):
         """Every payment got an order, learning has resumed, and each outcome counted once."""

@@ -81,7 +81,7 @@ def test_damaged_files(rig, damage, part, pattern):
     for file in rig.sidecar.state.glob(pattern):
         file.write_bytes(damage(file.read_bytes()))
     rig.sidecar.start()
-    assert "damaged" in rig.problem(part)
+    assert rig.shows(part, "damaged")
     assert (rig.sidecar.state / "state.mdb.damaged").exists() == (part == "store")
     rig.check(may_lose=part == "journal")
 
@@ -89,7 +89,7 @@ def test_damaged_files(rig, damage, part, pattern):
 def test_a_full_disk(rig):
     pid, unlimited = rig.sidecar.process.pid, resource.RLIM_INFINITY
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, unlimited))
-    assert "not saving" in rig.problem("journal") and "not saving" in rig.problem("store")
+    assert rig.shows("journal", "not saving") and rig.shows("store", "not saving")
     rig.gateway("beta_down", 1)
     eventually(lambda: rig.sidecar.stats().incidents)  # it goes on learning meanwhile
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
@@ -101,7 +101,7 @@ def test_a_full_disk(rig):
 def test_a_full_map_and_a_flood_of_new_keys(new_rig):
     rig = new_rig("[limits]\nstore_mb = 1\nkeys = 3000").start()
     rig.gateway("bins", -50_000_000), rig.gateway("rate", 3000)
-    assert "limits.store_mb" in rig.problem("store")
+    assert rig.shows("store", "limits.store_mb")
     rig.wait_for("routes.learned", 4000)
     assert rig.sidecar.stats().keys == 3000
     rig.gateway("bins", 2000)
@@ -114,7 +114,7 @@ def test_a_full_map_and_a_flood_of_new_keys(new_rig):
 def test_the_nth_storage_call_fails(rig):
     for every in (2, 3, 5, 11):
         with rig.fault("failing-calls", every):
-            assert "Input/output error" in rig.problem("journal")
+            assert rig.shows("journal", "Input/output error")
             time.sleep(0.6)
         rig.wait_for("outcomes.accepted", 200)
     rig.sidecar.restart()
@@ -123,18 +123,18 @@ def test_the_nth_storage_call_fails(rig):
 
 def test_a_hung_disk(rig):
     with rig.fault("hung-disk"):
-        assert "has not answered" in rig.problem("journal")
+        assert rig.shows("journal", "has not answered")
         rig.wait_for("routes.learned", 600)
         rig.sidecar.stop(signal.SIGKILL)
     rig.sidecar.start()
     with rig.fault("hung-disk"):
-        rig.problem("journal")
+        rig.shows("journal")
     rig.check()
 
 
 def test_a_dead_writer_thread(rig):
     with rig.fault("dead-writer"):
-        assert "died" in rig.problem("journal")
+        assert rig.shows("journal", "died")
     rig.wait_for("outcomes.accepted", 200)
     rig.sidecar.restart()
     rig.check()
@@ -148,7 +148,7 @@ def test_a_blocked_log_pipe(new_rig):
             os.write(writer, b"x" * 4096)
     os.set_blocking(writer, True)
     rig.sidecar.launch(stderr=writer).wait_until_ready()
-    assert "stderr" in rig.problem("log")
+    assert rig.shows("log", "stderr")
     rig.check()
     assert rig.sidecar.stop() == 0
     os.close(reader), os.close(writer)
@@ -157,7 +157,7 @@ def test_a_blocked_log_pipe(new_rig):
 @pytest.mark.parametrize("fault", ["raising-strategy", "nan-strategy"])
 def test_a_broken_strategy(rig, fault):
     with rig.fault(fault):
-        assert rig.problem("strategy")
+        assert rig.shows("strategy")
         decision = rig.sidecar.route(["b", "a"])
     assert decision.acquirers == ["b", "a"] and decision.reason.startswith("strategy-error")
     assert "a bug" not in decision.reason
