@@ -21,7 +21,7 @@ from authroute.strategies.sums import GRAIN_S, LONGEST_STEP_S, Shared
 SCRIPT = files(__package__).joinpath("exchange.lua").read_text(encoding="utf-8")
 
 _BATCH_ROWS = 3000
-_FEED_KEYS, _JOINING_FEED_KEYS = 1000, 5000  # others' changes taken in one exchange
+_FEED_KEYS, _JOINING_FEED_KEYS = 400, 5000  # others' changes taken in one exchange
 _SLICE_ROWS = 1000  # payments get a turn between slices
 
 
@@ -30,7 +30,7 @@ class _Pool:
 
     def __init__(self, name: str, shared: Shared) -> None:
         self.name, self.shared, self._sums = name, shared, shared.sums
-        self.is_joining = True
+        self.is_joining, self._joining_keys = True, 0
         self._dtype = rows.row_type(self._sums)
         self._spare = np.zeros(1, self._dtype)
         self._cursor = b"0"
@@ -66,7 +66,9 @@ class _Pool:
         if held < 0.9 * expected and not self._sweep:
             self._sweep = range(1, int(header["used"]))
         self._held_in_redis = held
-        self.is_joining &= bool(is_behind) and held > 0
+        # In a busy fleet a pod is always behind, so joining ends after one pass at most.
+        self._joining_keys += _JOINING_FEED_KEYS
+        self.is_joining &= bool(is_behind) and held > self._joining_keys
         totals = np.frombuffer(bytearray(data), self._dtype)
         starts = np.flatnonzero(totals["cell"] == 0)[_SLICE_ROWS // 3 :: _SLICE_ROWS // 3]
         for part in np.split(totals, starts):
