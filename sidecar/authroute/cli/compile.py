@@ -7,24 +7,17 @@ import click
 from authroute import strategies
 from authroute.cli.terminal import progress
 from authroute.routing.config import Config
-from authroute.service.warm_up import EVERY_CONTROL, warm_up, warm_up_recovery
+from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
 
 
 @click.command("compile")
-@click.option(
-    "--all", "everything", is_flag=True, help="Every strategy and control, and the fleet."
-)
+@click.option("--all", "everything", is_flag=True, help="Every strategy, and the fleet.")
 def command(everything: bool) -> None:
     """Compile the kernels now. Otherwise each is compiled when first needed on a machine.
 
     They are kept in the user's cache folder, or in AUTHROUTE_CACHE_DIR.
     """
-    configs = [Config()]
-    if everything:
-        configs += [
-            Config.model_validate(EVERY_CONTROL),
-            *(Config(strategy=n) for n in strategies.NAMES),
-        ]
+    configs = [with_every_control(), *(Config(strategy=n) for n in strategies.NAMES if everything)]
     with_fleet = everything and importlib.util.find_spec("redis") is not None
     with progress("Compiling") as on_progress:
         for number, config in enumerate(configs):

@@ -135,7 +135,7 @@ def _load(
     from authroute.service.clock import EventClock, WallClock
     from authroute.service.core import Core
     from authroute.service.reload import read_config, version_of
-    from authroute.service.warm_up import warm_up, warm_up_recovery
+    from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
     from authroute.storage.keeper import keep
 
     try:
@@ -146,6 +146,8 @@ def _load(
     core = Core(keep(folder, config, loop), clock, problems)
     core.configure(config, version_of(content))
     warm_up_recovery(warm_up(config, bool(options.fleet)))
+    if options.config:  # so that switching a control on needs no compiling
+        warm_up(with_every_control())
     return core, content
 
 

@@ -8,13 +8,18 @@ from authroute.service.intake import OutcomeReader, read_routes
 from authroute.strategies.table import table_over
 
 _SMALL = Limits(keys=100, duplicate_window=100)
-EVERY_CONTROL = {
-    "holdout_percent": 1,
-    "objective": "net-value",
-    "margin_percent": 1,
-    "acquirers": {"a": {"min_percent": 1, "floor_percent": 1}},
-    "points": {"p": {}},
-}
+
+
+def with_every_control() -> Config:
+    return Config.model_validate(
+        {
+            "holdout_percent": 1,
+            "objective": "net-value",
+            "margin_percent": 1,
+            "acquirers": {"a": {"min_percent": 1, "floor_percent": 1}},
+            "points": {"p": {}},
+        }
+    )
 
 
 def warm_up(config: Config, with_fleet: bool = False) -> State:
