@@ -3,21 +3,12 @@
 import numpy as np
 
 from authroute.jit import kernel
+from authroute.routing.batches import TEXT_FIELDS
 from authroute.routing.config import Match, bin_range
 from authroute.routing.fields import payment_with
 from authroute.strategies.records import Array, Record
 
-_TEXTS = (
-    "id",
-    "rollout_id",
-    "company",
-    "merchant",
-    "issuer_country",
-    "issuer",
-    "variant",
-    "interaction",
-    "currency",
-)
+_TEXTS = tuple(name for name in TEXT_FIELDS if name != "bin")
 _AMOUNT, _RETRY, _BIN = range(len(_TEXTS), len(_TEXTS) + 3)
 
 # Sorted by field and then `low`. The ranges of one field do not overlap.
@@ -107,7 +98,6 @@ def matches(ranges: Array, payment: Record) -> bool:
 def _value(payment: Record, field: int) -> np.uint64:
     return (
         payment.id,
-        np.uint64(payment.lot),
         payment.company,
         payment.merchant,
         payment.issuer_country,
@@ -115,6 +105,7 @@ def _value(payment: Record, field: int) -> np.uint64:
         payment.variant,
         payment.interaction,
         payment.currency,
+        np.uint64(payment.lot),
         np.uint64(payment.amount_minor),
         np.uint64(payment.attempt > 0),
         np.uint64(payment.bin8 if payment.bin8 else np.int64(payment.bin6) * 100),
