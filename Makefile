@@ -1,10 +1,12 @@
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-PROTO_OUT ?= sidecar
+PROTO_OUT ?= clients/python
+KERNEL_TESTS := tests/arrays/test_structures.py tests/routing tests/strategies \
+	tests/storage/test_formats.py tests/fleet/test_exchange.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint chaos bench protos
+.PHONY: install demo test bounds lint chaos bench protos
 
 # Compiling the kernels takes most of a minute the first time, and a second after that.
 install: $(READY)
@@ -19,8 +21,12 @@ $(READY): pyproject.toml
 demo: install
 	$(BIN)/authroute demo
 
-test: lint install
+test: lint install bounds
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -rs
+
+# Kernels do not check their indices, so the tests that call them directly also run with checks on.
+bounds: $(READY)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -rs $(KERNEL_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,5 +41,6 @@ bench: install
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 protos: $(READY)
-	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) \
+	$(BIN)/python -m grpc_tools.protoc -Iauthroute_client=protos/authroute \
+		--python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) \
 		--grpc_python_out=$(PROTO_OUT) protos/authroute/v1/router.proto

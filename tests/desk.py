@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from authroute.routing.batches import DECISION, places
-from authroute.routing.config_file import parse_config
-from authroute.routing.fields import payments_with
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.hashing import digest
+from authroute.config.parsing import parse_config
+from authroute.payments.batches import DECISION, places
+from authroute.payments.reading import payments_with
+from authroute.payments.records import OPTION, OUTCOME, Result
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.strategies.hashing import digest
-from authroute.strategies.records import OPTION, OUTCOME, Result
 
 START = 1_800_000_000.0
 

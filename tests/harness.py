@@ -16,9 +16,9 @@ from pathlib import Path
 import grpc
 import pytest
 
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterStub
 from authroute_client import open_channel
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterStub
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from authroute.arrays.catalogue import Tables
+from authroute.config.schema import Config
 from authroute.lab.simulation import thesis
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
-from authroute.routing.config import Config
+from authroute.payments.records import Result
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.strategies.records import Result
 from tests.benchmarks.measure import timed
 from tests.lab.logs import simulated_log
 from tests.strategies.test_adaptive import outage

@@ -5,8 +5,8 @@ import sys
 import grpc
 import uvloop
 
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterServicer, add_RouterServicer_to_server
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterServicer, add_RouterServicer_to_server
 
 ROUTE = api.RouteResponse(acquirers=["beta", "alpha"], source=api.SOURCE_LEARNED, token=bytes(128))
 ROUTED = api.ExchangeResponse(routes=[ROUTE]).SerializeToString()

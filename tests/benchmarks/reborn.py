@@ -10,14 +10,14 @@ import signal
 import sys
 import threading
 
-from authroute.routing.config import Config
+from authroute.config.schema import Config
 from authroute.service.rpc import Service
 from authroute.service.warm_up import warm_up, warm_up_recovery
 from tests.chaos.faulty import FAULTS, die, main
 
 
-def open_and_die(self, core, real=Service.open):
-    real(self, core)
+def open_and_die(self, *loaded, real=Service.open):
+    real(self, *loaded)
     threading.Timer(life_s, die).start()
 
 

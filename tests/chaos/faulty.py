@@ -10,7 +10,9 @@ import types
 from pathlib import Path
 
 from authroute.cli.main import main
-from authroute.storage import journal, recovery, store
+from authroute.storage import recovery
+from authroute.storage.checkpoints import store
+from authroute.storage.journal import writer as journal
 from authroute.strategies.adaptive import Adaptive
 
 FAULTS = Path(os.environ["FAULTS"])

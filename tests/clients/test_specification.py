@@ -9,9 +9,9 @@ import grpc
 import pytest
 from google.protobuf import json_format
 
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterServicer, add_RouterServicer_to_server
 from authroute_client import Client
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterServicer, add_RouterServicer_to_server
 from tests.harness import eventually
 from tests.java import Driver
 

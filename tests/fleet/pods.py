@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import redis
 
+from authroute.arrays.catalogue import Tables
+from authroute.config.schema import Config
 from authroute.fleet.member import SCRIPT, Member
-from authroute.routing.config import Config
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
 from tests.harness import eventually, needs
 
 

@@ -8,8 +8,8 @@ import time
 import pytest
 import redis
 
-from authroute.v1 import router_pb2 as api
 from authroute_client import Client
+from authroute_client.v1 import router_pb2 as api
 from tests.fleet.pods import Redis
 from tests.harness import APPROVED, DECLINED, Sidecar, eventually, request, run
 

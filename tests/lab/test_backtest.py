@@ -8,7 +8,7 @@ from authroute.lab.backtest import gain, rehearsal
 from authroute.lab.backtest.analysis import backtest
 from authroute.lab.backtest.strata import stratify
 from authroute.lab.logs.reader import Hints, read_log
-from authroute.routing.fields import payments_with
+from authroute.payments.reading import payments_with
 from tests.browser import opened
 from tests.harness import run
 from tests.lab.logs import simulated_log

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from authroute.lab.report import uplift
-from authroute.v1 import router_pb2 as api
+from authroute_client.v1 import router_pb2 as api
 from tests.browser import opened
 from tests.harness import APPROVED, DECLINED, Sidecar, outcome, request, run
 

@@ -9,7 +9,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from authroute.v1 import router_pb2 as api
+from authroute_client.v1 import router_pb2 as api
 from tests.harness import APPROVED, CARD, DECLINED, NOT_SENT, eventually, outcome, request
 
 ACCEPTED, DUPLICATE = api.DISPOSITION_ACCEPTED, api.DISPOSITION_DUPLICATE

@@ -8,9 +8,9 @@ import stat
 import grpc
 import pytest
 
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterStub
 from authroute_client import Tls
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterStub
 from tests.certificates import self_signed
 from tests.harness import eventually, free_port, request, run
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from authroute.routing.config import Config
+from authroute.config.schema import Config
+from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.storage import frames
-from authroute.storage.patches import restore
-from authroute.storage.store import Store
-from authroute.strategies.records import OUTCOME, PAYMENT
+from authroute.storage.checkpoints.patches import restore
+from authroute.storage.checkpoints.store import Store
 
 CONFIG = Config(strategy="thompson", limits={"keys": 3000, "duplicate_window": 100})
 WRITTEN = [

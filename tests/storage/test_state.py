@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from authroute.storage import frames
-from authroute.v1 import router_pb2 as api
+from authroute_client.v1 import router_pb2 as api
 from tests.harness import eventually, outcome, request, run
 
 

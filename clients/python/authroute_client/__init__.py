@@ -1,10 +1,10 @@
 """A client for the authroute sidecar that never holds up a payment. See docs/clients.md."""
 
-from authroute.v1.router_pb2 import Disposition, Payment, Result, RouteRequest, Source
 from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
 from authroute_client.client import Client
 from authroute_client.decision import Decision
 from authroute_client.outbox import Receipt
+from authroute_client.v1.router_pb2 import Disposition, Payment, Result, RouteRequest, Source
 
 __all__ = [
     "DEFAULT_TARGET",

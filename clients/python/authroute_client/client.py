@@ -5,12 +5,12 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from authroute.v1 import router_pb2 as api
 from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
 from authroute_client.counters import Counters
 from authroute_client.decision import Decision, StaticOrder
 from authroute_client.link import Link
 from authroute_client.outbox import Outbox, Receipt
+from authroute_client.v1 import router_pb2 as api
 
 # No valid item comes near this, and a message of them stays under the sidecar's limit.
 MAX_ITEM_BYTES = 6144

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from authroute.v1 import router_pb2 as api
+from authroute_client.v1 import router_pb2 as api
 
 FALLBACK_REASONS = {
     "timeout": "the sidecar did not answer within the deadline",

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from authroute.v1 import router_pb2 as api
 from authroute_client.counters import Counters
 from authroute_client.decision import StaticOrder
 from authroute_client.outbox import Outbox
+from authroute_client.v1 import router_pb2 as api
 
 MESSAGE_ITEMS = 256
 PING_EVERY_S = 0.25

@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from authroute.v1 import router_pb2 as api
 from authroute_client.counters import Counters
+from authroute_client.v1 import router_pb2 as api
 
 SEND_AGAIN_PAUSE_S = 0.2
 _COUNTER = {

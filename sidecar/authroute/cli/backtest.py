@@ -11,7 +11,7 @@ from authroute.lab.backtest import pages
 from authroute.lab.backtest.analysis import backtest
 from authroute.lab.incidents import place_of
 from authroute.lab.logs.reader import Hints
-from authroute.routing.text import scrub
+from authroute.payments.masking import scrub
 
 _MOST_LINES = 10
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from authroute.routing.config_file import BadConfigError, parse_config
-from authroute.service.reload import read_config, version_of
+from authroute.config.parsing import BadConfigError, parse_config
+from authroute.service.admin.reload import read_config, version_of
 
 
 @click.command("check-config")

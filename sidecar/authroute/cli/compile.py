@@ -6,7 +6,7 @@ import click
 
 from authroute import strategies
 from authroute.cli.terminal import progress
-from authroute.routing.config import Config
+from authroute.config.schema import Config
 from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
 
 

@@ -13,9 +13,9 @@ import grpc
 
 from authroute.cli import terminal
 from authroute.lab import demo
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterStub
 from authroute_client import open_channel
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterStub
 
 _BAR = 24
 

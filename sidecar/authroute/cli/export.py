@@ -7,7 +7,7 @@ import click
 from authroute.cli.journal_options import journals_argument, read
 from authroute.cli.terminal import say
 from authroute.lab.report.export import attempts_table, write_table
-from authroute.routing.batches import TEXT_FIELDS
+from authroute.payments.fields import TEXT_FIELDS
 
 
 @click.command("export")

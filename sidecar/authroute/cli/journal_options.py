@@ -7,8 +7,8 @@ import click
 
 from authroute.cli.terminal import check_output, progress
 from authroute.lab.report.journals import Journals, read_journals
-from authroute.storage.entries import find_files
 from authroute.storage.frames import NewerFormatError
+from authroute.storage.journal.files import find_files
 
 journals_argument = click.argument(
     "paths",

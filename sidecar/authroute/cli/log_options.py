@@ -9,9 +9,11 @@ import click
 from authroute.cli.terminal import Function, progress
 from authroute.lab.logs.reader import Hints, Log, read_log
 from authroute.lab.logs.roles import ROLES, LogError
+from authroute.payments.fields import FIELDS
 
 LOG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_ALIASES = {"country": "issuer_country", "status": "approved", "date": "time", "day": "time"}
+_ALIASES = {"status": "approved", "date": "time", "day": "time"}
+_ALIASES |= {field.alias: field.name for field in FIELDS if field.alias}
 
 
 def _columns(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -19,7 +19,10 @@ _COMMANDS = {
 }
 _EXTRAS = {
     "redis": "fleet",
-    **dict.fromkeys(("fastexcel", "jinja2", "matplotlib", "scipy", "sklearn"), "lab"),
+    **dict.fromkeys(
+        ("charset_normalizer", "fastexcel", "jinja2", "matplotlib", "polars", "scipy", "sklearn"),
+        "lab",
+    ),
 }
 
 

@@ -11,15 +11,15 @@ import grpc
 import numpy as np
 import xxhash
 
+from authroute.arrays.types import Array
 from authroute.cli import terminal
 from authroute.cli.log_options import LOG_FILE, account, log_options, read
+from authroute.ctl.session import Session, connection_options
 from authroute.lab.logs.reader import Hints, Log
 from authroute.lab.logs.retries import number_attempts
-from authroute.routing.batches import TEXT_FIELDS
-from authroute.strategies.records import Array
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterStub
-from authroute_client.ctl.session import Session, connection_options
+from authroute.payments.fields import TEXT_FIELDS
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterStub
 
 _BATCH, _PATIENCE_S = 1024, 120
 

@@ -51,7 +51,8 @@ def command(listen: str | None, state_dir: Path, **given: Any) -> None:
 
     from authroute.service.listen import AddressError, Tls
     from authroute.service.log import start_logging
-    from authroute.service.main import Options, StartError, serve
+    from authroute.service.main import serve
+    from authroute.service.options import Options, StartError
     from authroute.storage.folder import InUseError
 
     files = [given.pop(name) for name in ("tls_cert", "tls_key", "tls_client_ca")]

@@ -12,14 +12,14 @@ import click
 from authroute import strategies
 from authroute.cli import terminal
 from authroute.cli.log_options import LOG_FILE, account, log_options, read
+from authroute.config.parsing import BadConfigError, parse_config
 from authroute.lab.logs.reader import Hints
 from authroute.lab.simulation import experiment, measures, taglines, thesis
 from authroute.lab.simulation.experiment import Entrant
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.table import world_of
 from authroute.lab.simulation.world import Delay, World
-from authroute.routing.config_file import BadConfigError, parse_config
-from authroute.routing.text import scrub
+from authroute.payments.masking import scrub
 
 _USUAL = (strategies.DEFAULT, *thesis.PUBLISHED)
 _WORLDS = {

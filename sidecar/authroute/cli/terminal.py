@@ -11,7 +11,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from authroute_client.ctl.screen import console, line, table
+from authroute.ctl.screen import console, line, table
 
 Function = Callable[..., Any]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

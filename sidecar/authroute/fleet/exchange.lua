@@ -2,6 +2,16 @@
 --
 -- A row is a key, a cell (0 for the node itself), a time, and the sums. A hash maps each key to its
 -- rows, node first. A sorted set orders the keys by their last change.
+--
+-- For each table the script takes seeds, then adds the batch, then reads the keys that changed after
+-- the pod's cursor. It answers with every key that it touched or read. Last come the commands.
+--
+-- What always holds:
+-- * Redis runs a script alone, so no pod sees half of a batch.
+-- * A batch with its writer's last sequence number is answered again, and not added again.
+-- * A seed replaces a lighter total, and is never added, so many pods may send the same one.
+-- * Sums fade as in arrays/fading_sums.py, by Redis's clock unless the pod gives an event time.
+-- * A value of the wrong type or shape is deleted and counted, and pods then seed it again.
 
 local PREFIX, HEAD, WRITER_TTL_S = "authroute:1:", 24, 7 * 86400
 local writer, sequence, seen_commands, edits = ARGV[1], tonumber(ARGV[2]), ARGV[4], ARGV[5]

@@ -1,6 +1,15 @@
 """One pod's side of the exchange, with no I/O: what to send, and what to do with the answer.
 
-A batch is frozen under a sequence number and offered again, unchanged, until it is answered.
+`offer` moves the pod's unsent additions into a batch, and freezes that under a sequence number.
+exchange.lua adds it to the fleet's totals, and answers with the totals of those keys and of keys
+that other pods have changed. `take` sets the pod's own sums from them. Commands ride along.
+
+What always holds:
+
+- A frozen batch is offered again, unchanged, until it is answered. The script adds it once.
+- Only additions are ever added in Redis, so what was downloaded or restored is not counted again.
+- A key that Redis has lost is offered whole, as a seed, and the pod keeps what it knew meanwhile.
+- Payments never wait: the answer is taken in slices, with a pause between them.
 """
 
 import json
@@ -12,11 +21,11 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared
+from authroute.arrays.types import Array
 from authroute.fleet import rows
 from authroute.routing.commands import MAX_COMMANDS, Command
 from authroute.routing.router import Router
-from authroute.strategies.records import Array
-from authroute.strategies.sums import GRAIN_S, LONGEST_STEP_S, Shared
 
 SCRIPT = files(__package__).joinpath("exchange.lua").read_text(encoding="utf-8")
 

@@ -6,10 +6,10 @@ Redis, so what was downloaded or restored cannot be counted again.
 
 import numpy as np
 
-from authroute.jit import kernel
-from authroute.strategies.records import Array, Record
-from authroute.strategies.sums import Sums, address_of, fade_into, locate
-from authroute.strategies.table import Table, find_cell, find_node
+from authroute.arrays.fading_sums import Sums, address_of, fade_into, locate
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_cell, find_node
+from authroute.arrays.types import Array, Record
 
 _LEAST_KEPT = 0.8  # totals lighter than this share of what a pod knows have been wiped
 

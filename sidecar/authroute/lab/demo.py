@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.lab.simulation.world import START_S
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterStub
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterStub
 
 OUTAGE_MINUTES = range(50, 70)
 _MINUTES, _STEP_S, _PER_STEP = 120, 2, 20

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from authroute.jit import kernel
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
 from authroute.lab.page import Page
-from authroute.strategies.records import Array
 
 HOUR_MS = 3_600_000
 _SCOPES = ("issuer_country", "issuer", "variant", "interaction", "merchant")

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from authroute.arrays.types import Array
 from authroute.lab.page import COLOURS, Page
-from authroute.strategies.records import Array
 
 TRAITS = ("payments a day", "switch rate, %", "rate difference, points")
 _MOST_CLUSTERS, _MOST_FITTED = 12, 20_000

@@ -5,10 +5,10 @@ The draw is a hash of the payment's id, attempt and decision point, and can be r
 
 import numpy as np
 
-from authroute.jit import kernel
-from authroute.routing.reasons import Reason
-from authroute.strategies.hashing import mix, uniform
-from authroute.strategies.records import Array, Record
+from authroute.arrays.hashing import mix, uniform
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.payments.reasons import Reason
 
 
 @kernel

@@ -8,22 +8,24 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from authroute.routing import contracts, fees, floors, guard, resets
-from authroute.routing.batches import DECISION
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.fading_sums import Shared
+from authroute.arrays.types import Array
+from authroute.config.policies import Engine, Policies, compile_policies
+from authroute.config.schema import Config
+from authroute.payments.batches import DECISION
+from authroute.payments.names import name_digest
+from authroute.payments.reasons import Reason
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.commands import Command, Commands
-from authroute.routing.config import Config
+from authroute.routing.controls import contracts, fees, floors, guard, resets
+from authroute.routing.controls.eligibility import DRAIN, shortlist
+from authroute.routing.controls.period_sums import MAX_TALLIES, TALLY_FIELDS, new_tallies
+from authroute.routing.controls.rollout import assign, find_policies, place
 from authroute.routing.draw import draw
-from authroute.routing.eligibility import DRAIN, shortlist
-from authroute.routing.memo import Memo, recall
-from authroute.routing.policies import Engine, Policies, compile_policies, name_digest
-from authroute.routing.reasons import Reason
-from authroute.routing.rollout import assign, find_policies, place
-from authroute.routing.tables import Tables
-from authroute.routing.tallies import MAX_TALLIES, TALLY_FIELDS, new_tallies
+from authroute.routing.repeats import Memo, recall
 from authroute.strategies import strategy_class
 from authroute.strategies.base import Strategy
-from authroute.strategies.records import OPTION, OUTCOME, PAYMENT, Array
-from authroute.strategies.sums import Shared
 
 _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNED}
 # Contract prices are refreshed this often within a batch, or a whole batch would move at once.
@@ -60,7 +62,7 @@ class Router:
         self.config, self.policies = config, policies
         self.contracts = contracts.contract_rows(config)
         self._floors = floors.floor_rows(config)
-        self._prices = fees.fee_rows(config), (config.margin_percent or 100) / 100
+        self._prices = fees.prices_of(config)
         self._is_guarded = bool(policies.rows["holdout_share"].any())
         self._apply_commands()
 
@@ -108,8 +110,8 @@ class Router:
         """Every step up to the final chances. Changes no state."""
         assign(self.policies.rows, self.policies.ranges, payments, decisions)
         shortlist(self.policies.rows, self._drains, payments, options, decisions)
-        if len(self._prices[0]):
-            fees.price(*self._prices, payments, options)
+        if len(self._prices.fees):
+            fees.price(self._prices, payments, options)
         if len(self.contracts):
             contracts.add_bonuses(self.contracts, self.tallies, payments, options)
         seen, all_ranked = self.as_seen(payments, options)

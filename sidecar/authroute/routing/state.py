@@ -5,14 +5,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from authroute.routing.batches import Outcomes, Routes
-from authroute.routing.config import Config
-from authroute.routing.ledger import enter, new_ledger
-from authroute.routing.memo import new_memo
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
+from authroute.payments.batches import Outcomes, Routes
+from authroute.routing.counters import Totals
+from authroute.routing.duplicates import enter, new_ledger
+from authroute.routing.repeats import new_memo
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.routing.totals import Totals
-from authroute.strategies.records import Array
 
 Text = TypeVar("Text")
 

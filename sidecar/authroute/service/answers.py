@@ -8,14 +8,14 @@ import functools
 
 import numpy as np
 
-from authroute.jit import kernel
-from authroute.routing import tokens
-from authroute.routing.batches import DECISION, Outcomes, Routes, places
-from authroute.routing.reasons import Reason, Verdict, reason_text, source_of
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+from authroute.payments import tokens
+from authroute.payments.batches import DECISION, Outcomes, Routes, places
+from authroute.payments.reasons import Reason, Verdict, reason_text, source_of
 from authroute.service.fallback import rejection
 from authroute.service.intake import Advice
-from authroute.strategies.records import Array
-from authroute.v1 import router_pb2 as api
+from authroute_client.v1 import router_pb2 as api
 
 _DECISION_BYTES = np.dtype((np.void, DECISION.itemsize))
 

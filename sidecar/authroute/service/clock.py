@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from authroute.strategies.records import Array
+from authroute.arrays.types import Array
 
 _LATEST_MS = 10**14  # the year 5138
 _time_of = attrgetter("time_unix_ms")

@@ -7,19 +7,19 @@ from typing import Any
 
 import structlog
 
-from authroute.routing.batches import Routes
+from authroute.config.schema import Config
+from authroute.payments.batches import Routes
+from authroute.payments.masking import scrub
+from authroute.payments.reasons import Reason, Verdict
 from authroute.routing.commands import Command
-from authroute.routing.config import Config
-from authroute.routing.reasons import Reason, Verdict
-from authroute.routing.text import scrub
 from authroute.service.answers import outcome_answers, route_answers
 from authroute.service.clock import WallClock
 from authroute.service.fallback import rejection, static_order
 from authroute.service.intake import OddMenuError, OutcomeReader, read_routes
 from authroute.service.problems import Problems
-from authroute.storage.entries import context_entry, outcomes_entry, routes_entry
-from authroute.storage.keeper import Keeper, Unkept
-from authroute.v1 import router_pb2 as api
+from authroute.storage.journal.entries import context_entry, outcomes_entry, routes_entry
+from authroute.storage.persistence import Keeper, Unkept
+from authroute_client.v1 import router_pb2 as api
 
 _log = structlog.get_logger()
 _FOUND_SHOWN_S = 3600

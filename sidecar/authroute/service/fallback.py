@@ -6,9 +6,9 @@ import time
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from authroute.routing.reasons import Reason, Verdict, reason_text, verdict_text
-from authroute.routing.text import scrub
-from authroute.v1 import router_pb2 as api
+from authroute.payments.masking import scrub
+from authroute.payments.reasons import Reason, Verdict, reason_text, verdict_text
+from authroute_client.v1 import router_pb2 as api
 
 
 def static_order(

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from authroute.routing import tokens
-from authroute.routing.batches import DECISION, TEXT_FIELDS, Outcomes, Report, Routes
-from authroute.routing.codes import Codes
-from authroute.routing.config import Config
-from authroute.routing.fields import read_fields
-from authroute.routing.policies import short_digest
-from authroute.routing.reasons import Group, Verdict
-from authroute.routing.text import MAX_TEXT_BYTES, is_name, scrub
-from authroute.strategies.hashing import digest
-from authroute.strategies.records import MAX_OPTIONS, OPTION, OUTCOME, PAYMENT, Array, Result
-from authroute.v1 import router_pb2 as api
+from authroute.arrays.hashing import digest
+from authroute.arrays.types import Array
+from authroute.config.decline_codes import Codes
+from authroute.config.schema import Config
+from authroute.payments import tokens
+from authroute.payments.batches import DECISION, Outcomes, Report, Routes
+from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.masking import MAX_TEXT_BYTES, is_name, scrub
+from authroute.payments.names import short_digest
+from authroute.payments.reading import read_fields
+from authroute.payments.reasons import Group, Verdict
+from authroute.payments.records import MAX_OPTIONS, OPTION, OUTCOME, PAYMENT, Result
+from authroute_client.v1 import router_pb2 as api
 
 _payment_of, _token_of = attrgetter("payment"), attrgetter("token")
 _texts_of, _amount_of = attrgetter(*TEXT_FIELDS), attrgetter("amount_minor")

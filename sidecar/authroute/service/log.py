@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-from authroute.routing.text import scrub
+from authroute.payments.masking import scrub
 
 _MOST_WAITING = 1000
 

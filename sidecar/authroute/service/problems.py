@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import structlog
 
-from authroute.routing.text import scrub
+from authroute.payments.masking import scrub
 
 _log = structlog.get_logger()
 

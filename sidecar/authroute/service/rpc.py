@@ -1,11 +1,7 @@
-"""The gRPC methods. They answer from the first moment: with the fallback until state has loaded.
-
-Modules that need numba are imported where they are used, as it takes most of a second to load.
-"""
+"""The gRPC methods. They answer from the first moment: with the fallback until state has loaded."""
 
 import asyncio
 import bisect
-import functools
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
@@ -13,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from authroute.routing.reasons import Reason, Verdict, reason_text
+from authroute.payments.reasons import Reason, Verdict, reason_text
 from authroute.service.fallback import rejection, static_order
 from authroute.service.problems import Problems
-from authroute.storage.folder import Folder
-from authroute.v1 import router_pb2 as api
-from authroute.v1.router_pb2_grpc import RouterServicer
+from authroute_client.v1 import router_pb2 as api
+from authroute_client.v1.router_pb2_grpc import RouterServicer
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # they need numba, which takes most of a second to load
+    from authroute.service.admin.desk import Desk
     from authroute.service.core import Core
 
 MAX_BATCH = 4096
@@ -28,42 +24,24 @@ LATENCY_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0
 _SLICE = 256  # other callers get a turn between slices of a large batch
 
 Context = grpc.aio.ServicerContext
-Method = Callable[..., Awaitable[Any]]
-
-
-def _for_people(method: Method) -> Method:
-    """For calls off the payment path: a refusal names its cause, and a bug shows no details."""
-
-    @functools.wraps(method)
-    async def call(self: "Service", request: Any, context: Context) -> Any:
-        if self.core is None:
-            await context.abort(grpc.StatusCode.UNAVAILABLE, "state is still loading; try again")
-        try:
-            return await method(self, request, self.core)
-        except ValueError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except Exception as error:
-            self.problems.failed("service", error)
-            await context.abort(grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")
-
-    return call
 
 
 class Service(RouterServicer):
-    def __init__(self, folder: Folder, problems: Problems, drained: Container[str]) -> None:
+    def __init__(self, problems: Problems, drained: Container[str]) -> None:
         self.core: Core | None = None
+        self._desk: Desk | None = None
         self.problems = problems
         self.latencies = [0] * (len(LATENCY_BOUNDS_S) + 1)
         self.latency_total_s = 0.0
         self.gauges: list[tuple[str, str, Callable[[], float]]] = []  # name, meaning, reader
-        self._folder, self._drained = folder, drained
+        self._drained = drained
         self._while_loading: Counter[str] = Counter()
-        self._explaining = asyncio.Lock()
 
-    def open(self, core: "Core") -> None:
+    def open(self, core: "Core", desk: "Desk") -> None:
         core.state.totals.add(Reason.LOADING, self._while_loading["routes"])
         core.state.totals.add(Verdict.LOADING, self._while_loading["outcomes"])
         self.core = core
+        self._desk = desk
 
     async def Route(self, request: api.RouteRequest, context: Context) -> api.RouteResponse:
         if not request.acquirers:
@@ -116,39 +94,30 @@ class Service(RouterServicer):
         return response
 
     def stats(self) -> api.GetStatsResponse:
-        if self.core is None:
+        if self._desk is None:
             return api.GetStatsResponse(problems=self.problems.current())
-        from authroute.service.views import stats
-
-        return stats(self.core)
+        return self._desk.stats()
 
     async def GetStats(self, request: api.GetStatsRequest, context: Context) -> Any:
         return self.stats()
 
-    @_for_people
-    async def Inspect(self, request: api.InspectRequest, core: "Core") -> api.InspectResponse:
-        from authroute.service.views import inspect
+    async def Inspect(self, request: api.InspectRequest, context: Context) -> Any:
+        return await self._for_people(context, lambda desk: desk.inspect(request))
 
-        return inspect(core, request.route)
+    async def Explain(self, request: api.ExplainRequest, context: Context) -> Any:
+        return await self._for_people(context, lambda desk: desk.explain(request))
 
-    @_for_people
-    async def Explain(self, request: api.ExplainRequest, core: "Core") -> api.ExplainResponse:
-        from authroute.service.explain import explain
-        from authroute.storage.entries import find_files
+    async def Command(self, request: api.CommandRequest, context: Context) -> Any:
+        return await self._for_people(context, lambda desk: desk.command(request))
 
-        def search() -> api.ExplainResponse:
-            files = find_files([self._folder.journal] if self._folder.journal.exists() else [])
-            return explain(request.payment_id, files, lambda damage: None)
-
-        await core.keeper.flush()
-        async with self._explaining:
-            return await asyncio.to_thread(search)
-
-    @_for_people
-    async def Command(self, request: api.CommandRequest, core: "Core") -> api.CommandResponse:
-        from authroute.service.on_call import carry_out
-
-        summary = carry_out(core, request)
-        if not await core.keeper.flush():
-            summary += ". Warning: the journal cannot be written, so a restart may undo this"
-        return api.CommandResponse(summary=summary)
+    async def _for_people(self, context: Context, call: Callable[["Desk"], Awaitable[Any]]) -> Any:
+        """For calls off the payment path: a refusal names its cause, and a bug shows no details."""
+        if self._desk is None:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "state is still loading; try again")
+        try:
+            return await call(self._desk)
+        except ValueError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except Exception as error:
+            self.problems.failed("service", error)
+            await context.abort(grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")

@@ -1,11 +1,12 @@
 """Compiles, or loads from the cache, every kernel that serving a configuration can reach."""
 
-from authroute.routing.config import Config, Limits
-from authroute.routing.recent import relink
+from authroute.arrays.recent_set import relink
+from authroute.arrays.table import table_over
+from authroute.config.schema import Config, Limits
+from authroute.fleet import member
 from authroute.routing.state import State
 from authroute.service.answers import outcome_answers, route_answers
 from authroute.service.intake import OutcomeReader, read_routes
-from authroute.strategies.table import table_over
 
 _SMALL = Limits(keys=100, duplicate_window=100)
 
@@ -33,8 +34,6 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     batch, advice = OutcomeReader(config).read([], 0.0)
     outcome_answers(batch, advice, state.settle(batch), True)
     if with_fleet:
-        from authroute.fleet import member
-
         member.warm_up(state.router)
     return state
 

@@ -4,14 +4,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from authroute.routing.config import Config
-from authroute.routing.reasons import Verdict
-from authroute.storage.entries import read_frames, segments_in
+from authroute.config.schema import Config
+from authroute.payments.reasons import Verdict
+from authroute.storage.checkpoints.patches import restore
+from authroute.storage.checkpoints.store import Store
 from authroute.storage.folder import Folder
 from authroute.storage.frames import DamagedError, whole_length
-from authroute.storage.patches import restore
+from authroute.storage.journal.files import read_frames, segments_in
 from authroute.storage.recovery import recover
-from authroute.storage.store import Store
 
 _TRIES = 10
 _ANY_SIZE = 1 << 40

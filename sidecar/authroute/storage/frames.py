@@ -1,6 +1,14 @@
-"""The one record format on disk: a checksummed frame of JSON and raw parts.
+"""The one record format on disk, for the journal and for checkpoints.
 
-The header never changes between versions, so any release can tell "newer" from "damaged".
+    head      magic, format version, kind, sequence number, bytes of JSON, bytes of the whole body
+    body      JSON: [the parts' sizes, meta]; then the parts, which are raw arrays or text
+    checksum  XXH3 of the head and the body
+
+What always holds:
+
+- A frame is given to a reader whole or not at all. After damage, reading resumes at the next magic.
+- The head and the checksum never change between versions, and the checksum is tested first. So any
+  release can tell a frame that is newer from one that is damaged.
 """
 
 import json

@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
+from authroute.config.schema import Config
 from authroute.routing.commands import Command
-from authroute.routing.config import Config
 from authroute.routing.state import State
-from authroute.storage.entries import outcomes_of, read_frames, routes_of, segments_in
+from authroute.storage.checkpoints.patches import Cutter, restore
+from authroute.storage.checkpoints.store import Store
 from authroute.storage.folder import Folder
 from authroute.storage.frames import DamagedError, Kind
-from authroute.storage.patches import Cutter, restore
-from authroute.storage.store import Store
+from authroute.storage.journal.entries import outcomes_of, routes_of
+from authroute.storage.journal.files import read_frames, segments_in
 
 
 class Recovered(NamedTuple):

@@ -10,18 +10,18 @@ DEFAULT = "adaptive"
 
 _CLASSES = {
     "adaptive": "adaptive.Adaptive",
-    "play-the-winner": "play_the_winner.PlayTheWinner",
-    "greedy-pursuit": "greedy_pursuit.GreedyPursuit",
-    "gradient": "gradient.Gradient",
-    "exp31": "exp31.Exp31",
-    "thompson": "thompson.Thompson",
-    "weighted-split": "weighted_split.WeightedSplit",
-    "ucb": "ucb.Ucb",
-    "softmax": "softmax.Softmax",
-    "gittins": "gittins.Gittins",
-    "ab-test": "ab_test.AbTest",
-    "success-rate-window": "success_rate_window.SuccessRateWindow",
-    "multi-fingered": "multi_fingered.MultiFingered",
+    "play-the-winner": "published.play_the_winner.PlayTheWinner",
+    "greedy-pursuit": "published.greedy_pursuit.GreedyPursuit",
+    "gradient": "published.gradient.Gradient",
+    "exp31": "published.exp31.Exp31",
+    "thompson": "published.thompson.Thompson",
+    "weighted-split": "published.weighted_split.WeightedSplit",
+    "ucb": "published.ucb.Ucb",
+    "softmax": "published.softmax.Softmax",
+    "gittins": "published.gittins.Gittins",
+    "ab-test": "published.ab_test.AbTest",
+    "success-rate-window": "published.success_rate_window.SuccessRateWindow",
+    "multi-fingered": "published.multi_fingered.MultiFingered",
 }
 NAMES = tuple(_CLASSES)
 

@@ -10,35 +10,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
-from pydantic import BaseModel, ConfigDict
-
-from authroute.strategies.records import Array
-from authroute.strategies.sums import Shared
-from authroute.strategies.table import Fields, Table
-
-KEY_FIELDS = (
-    "company",
-    "merchant",
-    "issuer_country",
-    "issuer",
-    "bin",
-    "variant",
-    "interaction",
-    "currency",
-)
-DEFAULT_KEY = ("merchant", "issuer_country", "bin")
+from authroute.arrays.fading_sums import Shared
+from authroute.arrays.table import Fields, Table
+from authroute.arrays.types import Array
+from authroute.strategies.settings import Settings
 
 
 class OpenTable(Protocol):
     """Gives the strategy's table of that name: restored, kept from before a reload, or new."""
 
     def __call__(self, name: str, fields: Fields, max_keys: int | None = None, /) -> Table: ...
-
-
-class Settings(BaseModel):
-    """A part of the configuration file. A misspelt key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Estimate(NamedTuple):

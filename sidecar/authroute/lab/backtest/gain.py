@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from authroute.arrays.types import Array
 from authroute.lab.backtest.rehearsal import Rehearsal
 from authroute.lab.backtest.strata import Strata
 from authroute.lab.backtest.weighting import Weighting
-from authroute.strategies.proportions import Z_95
-from authroute.strategies.records import Array
+from authroute.statistics.proportions import Z_95
 
 MOST_TAUGHT = 5_000_000  # a larger log is thinned, which can only understate a gain
 _PRIOR_ATTEMPTS = 10  # a small cell's variance leans on its stratum's rate

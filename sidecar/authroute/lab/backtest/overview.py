@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.backtest.strata import Strata
 from authroute.lab.logs.reader import Log
 from authroute.lab.profile import traits_of
-from authroute.strategies.proportions import normal_below, two_proportion_z, wilson
-from authroute.strategies.records import Array
+from authroute.statistics.proportions import normal_below, two_proportion_z, wilson
 
 _SHOWN_FIELDS = (
     "variant",

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from authroute.routing.batches import DECISION
-from authroute.routing.config import Config
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
+from authroute.payments.batches import DECISION
+from authroute.payments.records import OPTION, OUTCOME, Result
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.strategies.records import OPTION, OUTCOME, Array, Result
 
 _LESSON = 65_536
 

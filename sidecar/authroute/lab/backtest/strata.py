@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.logs.reader import Log
-from authroute.strategies.records import MAX_OPTIONS, Array
+from authroute.payments.records import MAX_OPTIONS
 
 _PERIODS = (128, 64, 32, 16, 8)
 _KEPT = 0.8  # of the comparisons that the longest periods allow

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.backtest.strata import WEIGHTED, Strata
-from authroute.strategies.proportions import Z_95
-from authroute.strategies.records import Array
+from authroute.statistics.proportions import Z_95
 
 
 def find_menus(strata: Strata, segments: pl.DataFrame) -> pl.DataFrame:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.logs.roles import SEGMENT_ROLES, LogError, find_roles, plain
 from authroute.lab.logs.sources import open_source, reading
 from authroute.lab.logs.times import DateOrder, TimeReader, find_date_order
 from authroute.lab.logs.values import Status, Statuses, Vocabulary, count_reader, fractions, lookup
-from authroute.strategies.records import Array
 
 MAX_ACQUIRERS = 1000
 _TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum")

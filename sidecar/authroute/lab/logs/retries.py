@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.logs.reader import Log
-from authroute.strategies.records import Array
 
 _RETRY_WITHIN_MS = 60_000
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from authroute.routing.text import scrub
+from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.masking import scrub
 
 
 class LogError(Exception):
@@ -54,18 +55,10 @@ _HEADERS = {
     "attempt": ("attempt attemptnumber attemptno",),
     "probability": ("probability propensity propensityscore chance",),
 }
+# A payment's field that has no usual headers above is known by its own name.
+_HEADERS |= {name: (name.replace("_", ""),) for name in KEY_FIELDS if name not in _HEADERS}
 ROLES = tuple(_HEADERS)
-SEGMENT_ROLES = (
-    "company",
-    "merchant",
-    "issuer_country",
-    "issuer",
-    "bin",
-    "variant",
-    "interaction",
-    "currency",
-    "three_ds",
-)
+SEGMENT_ROLES = (*KEY_FIELDS, "three_ds")
 _KNOWN = {name for tiers in _HEADERS.values() for tier in tiers for name in tier.split()}
 
 

@@ -8,9 +8,9 @@ from enum import IntEnum
 import polars as pl
 import pycountry
 
+from authroute.arrays.types import Array
 from authroute.lab.logs.roles import LogError, plain
-from authroute.routing.text import MAX_TEXT_BYTES, scrub
-from authroute.strategies.records import Array
+from authroute.payments.masking import MAX_TEXT_BYTES, scrub
 
 _MISSING = {"null", "none", "nan", "n/a", "#n/a", "-", "\\n"}  # not NA, which is Namibia
 _COUNTRIES = {"UK": "GB", "RUSSIA": "RU", "TURKEY": "TR"}

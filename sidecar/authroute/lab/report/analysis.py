@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from authroute.config.schema import Config
 from authroute.lab.incidents import Traffic, find_incidents
 from authroute.lab.report import uplift
 from authroute.lab.report.journals import Journals
-from authroute.routing.config import Config
-from authroute.routing.reasons import Group, Reason, code
-from authroute.strategies.records import Result
+from authroute.payments.reasons import Group, Reason, code
+from authroute.payments.records import Result
 
 TEXTS = ("merchant", "issuer_country", "issuer", "variant", "interaction", "currency")
 _STEPS_S, _MOST_STEPS, _MOST_LOOKS = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800), 120, 16

@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from authroute.lab.report.journals import Journals
-from authroute.routing.batches import TEXT_FIELDS
-from authroute.routing.reasons import Group, Reason, code
-from authroute.strategies.records import Result
+from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.reasons import Group, Reason, code
+from authroute.payments.records import Result
 
 
 def attempts_table(journals: Journals) -> pl.DataFrame:

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from authroute.routing.batches import DECISION, TEXT_FIELDS, Outcomes, Report, Routes
-from authroute.routing.config import MAX_RULES
-from authroute.routing.reasons import Verdict, code
-from authroute.storage.entries import outcomes_of, read_frames, routes_of
+from authroute.arrays.types import Array
+from authroute.config.schema import MAX_RULES
+from authroute.payments.batches import DECISION, Outcomes, Report, Routes
+from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.reasons import Verdict, code
+from authroute.payments.records import OUTCOME, PAYMENT, Result
 from authroute.storage.frames import Kind
-from authroute.strategies.records import OUTCOME, PAYMENT, Array, Result
+from authroute.storage.journal.entries import outcomes_of, routes_of
+from authroute.storage.journal.files import read_frames
 
 _SHARED = ("attempt", "lot", "group", "live_share", "holdout_share", "amount_minor")
 _LOST_CONTEXT: dict[str, Any] = {
@@ -143,6 +146,7 @@ def _outcomes(batches: list[Outcomes]) -> pl.DataFrame:
             **_payment_columns(payments),
             "routed_at": payments["time"],
             "currency_digest": payments["currency"],
+            "acquirer_digest": outcomes["acquirer"],
             "has_token": payments["advised"] != 0,
             **{name: outcomes[name] for name in ("time", "result", "verdict")},
         }

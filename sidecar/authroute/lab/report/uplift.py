@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
 from authroute.lab.report.journals import Journals
-from authroute.routing import sequential
-from authroute.routing.config import Config
-from authroute.routing.fields import payment_with
-from authroute.routing.reasons import Group, Reason
-from authroute.strategies.proportions import normal_below
-from authroute.strategies.records import Array, Result
+from authroute.payments.reading import payment_with
+from authroute.payments.reasons import Group, Reason
+from authroute.payments.records import Result
+from authroute.routing.controls import fees
+from authroute.statistics import sequential
+from authroute.statistics.proportions import normal_below
 
 _SPLIT_ALARM, _APPROVAL_SPREAD = 0.001, 0.36
 _SMALLEST_GAIN = 0.005  # what "more payments needed" plans for, when the estimate is smaller
@@ -26,7 +28,7 @@ _FIRST = ("lot", "group", "live_share", "holdout_share")
 def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
     """A row for each payment in either group. `approved` is null while it has no final outcome."""
     approved = pl.col("result") == Result.APPROVED
-    outcomes = journals.outcomes.with_columns(fee=_fees(config, approved))
+    outcomes = journals.outcomes.with_columns(fee=_fees(config, journals.outcomes))
     results = outcomes.group_by("payment").agg(
         approved.any().alias("approved"),
         (approved & (pl.col("attempt") == 0)).any().alias("approved_at_once"),
@@ -50,28 +52,24 @@ def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
         .unique("payment", keep="first", maintain_order=True)
     )
     both = firsts.filter(pl.col("group") <= Group.HOLDOUT, pl.min_horizontal(_FIRST[2:]) > 0)
-    live_chance = pl.col("live_share") / (pl.col("live_share") + pl.col("holdout_share"))
-    weight = pl.when(group=Group.LIVE).then(1 - live_chance).otherwise(live_chance)
+    live, holdout = pl.col("live_share"), pl.col("holdout_share")
+    live_chance = live / (live + holdout)
+    weight = (
+        pl.when(group=Group.LIVE)
+        .then(sequential.group_weight(live, holdout))
+        .otherwise(sequential.group_weight(holdout, live))
+    )
     both = both.with_columns(live_chance=live_chance.cast(float), weight=weight.cast(float))
     return both.join(results, "payment", "left")
 
 
-def _fees(config: Config, approved: pl.Expr) -> pl.Expr:
+def _fees(config: Config, outcomes: pl.DataFrame) -> Array:
     """In the payment's own minor units."""
-    fee = pl.lit(0.0)
-    for name, acquirer in config.acquirers.items():
-        fixed, decline = (
-            pl.col("currency_digest").replace_strict(
-                {_digest(currency): amount for currency, amount in table.items()},
-                default=0.0,
-                return_dtype=pl.Float64,
-            )
-            for table in (acquirer.fees.fixed_minor, acquirer.fees.decline_minor)
-        )
-        own = pl.when(approved).then(fixed + pl.col("amount_minor") * acquirer.fees.percent / 100)
-        was_sent = (pl.col("acquirer") == name) & (pl.col("result") != Result.NOT_SENT)
-        fee += pl.when(was_sent).then(own.otherwise(decline)).otherwise(0.0)
-    return fee
+    names = "acquirer_digest", "currency_digest", "amount_minor", "result"
+    acquirers, currencies, amounts, results = (outcomes[n].to_numpy(writable=True) for n in names)
+    paid = np.zeros(outcomes.height)
+    fees.charge_all(fees.fee_rows(config), acquirers, currencies, amounts, results, paid)
+    return paid
 
 
 def _digest(currency: str) -> int:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
 from authroute.lab.simulation.player import play
 from authroute.lab.simulation.world import World
-from authroute.routing.config import Config
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.strategies.records import Array
 
 MOST_PLOTTED_SEGMENTS = 20
 SWEEPS: dict[str, dict[str, tuple[float, ...]]] = {

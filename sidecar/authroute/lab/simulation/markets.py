@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from authroute.arrays.types import Array
 from authroute.lab.simulation.world import DAY_S, Incident, World
-from authroute.strategies.records import Array
 
 _COUNTRIES = ("US", "FR", "ES", "DE", "GB", "BR")
 _VARIANTS = ("visacredit", "visadebit", "mccredit", "mcdebit")

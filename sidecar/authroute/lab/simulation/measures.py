@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from authroute.arrays.types import Array
 from authroute.lab.simulation.experiment import SWEEPS, Results, Sums
-from authroute.strategies.records import Array
 
 
 class Scored(NamedTuple):

@@ -5,10 +5,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.hashing import digest, mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
 from authroute.lab.simulation.world import Day, World, traffic
-from authroute.strategies.hashing import digest, mix
-from authroute.strategies.records import OPTION, OUTCOME, PAYMENT, Array, Result
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT, Result
 
 _MOST_AT_ONCE = 1024
 

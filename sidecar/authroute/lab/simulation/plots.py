@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from authroute.arrays.types import Array
 from authroute.lab.page import COLOURS, Page, label, legend
 from authroute.lab.profile import add_profile, profile_of, traits_of
 from authroute.lab.simulation import measures
 from authroute.lab.simulation.experiment import SWEEPS, Results
 from authroute.lab.simulation.measures import Scored
-from authroute.strategies.records import Array
 
 _GREY, _LIGHT_GREY = COLOURS[-2:]
 _LINES = ("-", "--", ":")

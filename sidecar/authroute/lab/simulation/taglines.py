@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from authroute.routing.config import Config
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.hashing import digest
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT, Result
 from authroute.routing.router import Router
-from authroute.routing.tables import Tables
-from authroute.strategies.hashing import digest
-from authroute.strategies.records import OPTION, OUTCOME, PAYMENT, Array, Result
 
 VISITORS = 100_000
 _ARMS, _BATCH = 12, 500

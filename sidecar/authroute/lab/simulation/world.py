@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from authroute.routing.fields import payments_with
-from authroute.strategies.records import Array
+from authroute.arrays.types import Array
+from authroute.payments.reading import payments_with
 
 DAY_S = 86_400
 START_S = 1_767_571_200  # Monday 2026-01-05

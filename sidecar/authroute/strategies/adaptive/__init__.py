@@ -5,12 +5,13 @@ docs/adaptive.md explains the model.
 
 from collections.abc import Sequence
 
+from authroute.arrays.fading_sums import Shared
+from authroute.arrays.types import Array
 from authroute.strategies.adaptive import batch, describing
 from authroute.strategies.adaptive.health import hear_alarms
 from authroute.strategies.adaptive.layout import new_work, open_memory
-from authroute.strategies.base import Estimate, Incident, OpenTable, Settings, Strategy
-from authroute.strategies.records import Array
-from authroute.strategies.sums import Shared
+from authroute.strategies.base import Estimate, Incident, OpenTable, Strategy
+from authroute.strategies.settings import Settings
 
 
 class Adaptive(Strategy):

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.fading_sums import Sums, add, kept, locate
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_node
+from authroute.arrays.types import Array, Record
+from authroute.payments.records import MAX_OPTIONS, Result
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.health import assess, expect, watch
 from authroute.strategies.adaptive.layout import FLIGHT_S, IN_FLIGHT, LASTING, USE, Memory, Work
@@ -10,9 +14,6 @@ from authroute.strategies.adaptive.path import gather, look_ahead, trace
 from authroute.strategies.adaptive.rates import estimate
 from authroute.strategies.adaptive.teaching import Lesson, teach
 from authroute.strategies.adaptive.variances import file_lessons, recall_variances
-from authroute.strategies.records import MAX_OPTIONS, Array, Record, Result
-from authroute.strategies.sums import Sums, add, kept, locate
-from authroute.strategies.table import Table, find_node
 
 
 @kernel

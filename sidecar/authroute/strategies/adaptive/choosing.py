@@ -2,7 +2,8 @@
 
 import math
 
-from authroute.jit import kernel
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.layout import (
     BIN8,
     IN_FLIGHT,
@@ -15,7 +16,6 @@ from authroute.strategies.adaptive.layout import (
     Work,
 )
 from authroute.strategies.adaptive.rates import slope
-from authroute.strategies.records import Array, Record
 
 _OPTIMISM = 1.45
 _LASTING_HORIZON, _SLOW_HORIZON, _SLOW_OPTIMISM = 0.46, 0.12, 1.5

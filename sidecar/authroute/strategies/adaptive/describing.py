@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import find_node
+from authroute.arrays.types import Array, Record
+from authroute.statistics.proportions import Z_95
 from authroute.strategies.adaptive.health import believe
 from authroute.strategies.adaptive.layout import (
     ALL,
@@ -22,9 +25,6 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.path import level_of, trace
 from authroute.strategies.adaptive.rates import BASE_VARIANCE, slope
 from authroute.strategies.base import Estimate, Incident
-from authroute.strategies.proportions import Z_95
-from authroute.strategies.records import Array, Record
-from authroute.strategies.table import find_node
 
 _SURE, _WELL, _MOST_LISTED = 0.75, 0.1, 1000
 _TROUBLE = np.dtype(

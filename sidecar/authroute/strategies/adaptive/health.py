@@ -8,7 +8,11 @@ import math
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.fading_sums import add, kept, locate
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_cell, find_node, mark_changed, touch_node
+from authroute.arrays.types import Array, Record
+from authroute.payments.records import Result
 from authroute.strategies.adaptive.layout import (
     BELIEFS,
     BIN,
@@ -26,9 +30,6 @@ from authroute.strategies.adaptive.layout import (
     Work,
 )
 from authroute.strategies.adaptive.path import field_at, level_of
-from authroute.strategies.records import Array, Record, Result
-from authroute.strategies.sums import add, kept, locate
-from authroute.strategies.table import Table, find_cell, find_node, mark_changed, touch_node
 
 _COUNT = len(SEVERITIES)
 _USUAL_LENGTH_S = 3000.0

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
+from authroute.arrays.table import Table
+from authroute.arrays.types import Array
+from authroute.payments.records import MAX_OPTIONS
 from authroute.strategies.base import OpenTable
-from authroute.strategies.records import MAX_OPTIONS, Array
-from authroute.strategies.sums import Sums, new_sums, sum_fields
-from authroute.strategies.table import Table
 
 _HOUR_S, _DAY_S = 3600.0, 86_400.0
 

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.fading_sums import Sums, fade_into
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, fetch_ahead, find_cell, find_node
+from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.layout import (
     AHEAD,
     ALL,
@@ -18,10 +22,6 @@ from authroute.strategies.adaptive.layout import (
     VARIANT,
     Work,
 )
-from authroute.strategies.hashing import mix
-from authroute.strategies.records import Array, Record
-from authroute.strategies.sums import Sums, fade_into
-from authroute.strategies.table import Table, fetch_ahead, find_cell, find_node
 
 _USUAL_HOPS = 4
 _LEVEL_BITS, _LEVEL_SHIFT = np.uint64(4), np.uint64(60)

@@ -4,7 +4,7 @@ Every row holds what its own traffic says of its whole chain. Going down a chain
 estimate is its own evidence shrunk towards the level above, which is exact for a Gaussian tree.
 """
 
-from authroute.jit import kernel
+from authroute.arrays.jit import kernel
 from authroute.strategies.adaptive.layout import (
     APPROVALS,
     BIN8,

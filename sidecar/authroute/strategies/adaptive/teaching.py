@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from authroute.jit import kernel
+from authroute.arrays.fading_sums import Sums, add_at
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import mark_changed, touch_cell
 from authroute.strategies.adaptive.layout import (
     APPROVALS,
     COMMON_FAST,
@@ -22,8 +24,6 @@ from authroute.strategies.adaptive.layout import (
 )
 from authroute.strategies.adaptive.rates import slope
 from authroute.strategies.adaptive.variances import note_lessons
-from authroute.strategies.sums import Sums, add_at
-from authroute.strategies.table import mark_changed, touch_cell
 
 _SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
 _SHARED_DRIFT, _STEP_SKEW = 1.25, 0.35

@@ -6,7 +6,10 @@ Gauss-Newton terms, which add up.
 
 import numpy as np
 
-from authroute.jit import kernel
+from authroute.arrays.fading_sums import Sums, add
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import find_node
 from authroute.strategies.adaptive.layout import (
     ALL,
     COUNTRY,
@@ -17,9 +20,6 @@ from authroute.strategies.adaptive.layout import (
     SPANS,
     Work,
 )
-from authroute.strategies.hashing import mix
-from authroute.strategies.sums import Sums, add
-from authroute.strategies.table import find_node
 
 # In squared log-odds, by level and kind. Each is also how far the truth is expected to be from
 # it. Acquirers differ most overall and then by issuer, since the issuer is who decides.

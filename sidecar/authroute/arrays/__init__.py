@@ -1,0 +1,1 @@
+"""Compiled data structures over numpy arrays. They know nothing of payments."""

@@ -1,0 +1,30 @@
+"""Every table of a Router, by name. Saving these saves all that it has learned."""
+
+import xxhash
+
+from authroute.arrays.table import Fields, Table, new_table, row_type, table_over
+from authroute.arrays.types import Array
+
+
+class Tables:
+    def __init__(self, max_keys: int) -> None:
+        self.max_keys = max_keys
+        self.by_name: dict[str, Table] = {}
+        # Restored rows, and how many are used, that no configured strategy has asked for yet.
+        self.dormant: dict[str, tuple[Array, int]] = {}
+
+    def open(self, name: str, fields: Fields, max_keys: int | None = None) -> Table:
+        """The name carries the layout, so rows are never read as another version's."""
+        dtype, max_keys = row_type(fields), max_keys or self.max_keys
+        name = f"{name}#{xxhash.xxh32_hexdigest(str(dtype.descr).encode())}"
+        if name in self.dormant:
+            rows, used = self.dormant.pop(name)
+            self.by_name[name] = table_over(rows.view(dtype), used, max_keys)
+        elif name not in self.by_name:
+            self.by_name[name] = new_table(dtype, max_keys)
+        return self.by_name[name]
+
+    def keys(self) -> int:
+        """How many keys the strategies hold."""
+        held = (table for name, table in self.by_name.items() if "/keys#" in name)
+        return sum(int(table.header["keys"][0]) for table in held)

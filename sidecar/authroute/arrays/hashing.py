@@ -1,0 +1,37 @@
+"""Digests that are the same in every process and release, since state and tokens hold them."""
+
+import numpy as np
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+
+
+@kernel
+def mix(first: int | np.integer, second: int | np.integer) -> np.uint64:
+    """Two integers as one digest, never 0. Order matters. The scramble is SplitMix64's."""
+    value = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second) + np.uint64(1)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return max(value ^ (value >> np.uint64(31)), np.uint64(1))
+
+
+@kernel
+def uniform(digest: np.uint64) -> float:
+    """A digest as a number in [0, 1)."""
+    return float(digest >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def digest_bytes(text: Array, start: int, end: int) -> np.uint64:
+    """FNV-1a, scrambled. Empty text is 0."""
+    if start == end:
+        return np.uint64(0)
+    value = np.uint64(0xCBF29CE484222325)
+    for at in range(start, end):
+        value = (value ^ np.uint64(text[at])) * np.uint64(0x100000001B3)
+    return mix(value, np.uint64(end - start))
+
+
+def digest(text: str) -> np.uint64:
+    encoded = np.frombuffer(bytearray(text.encode()), np.uint8)
+    return np.uint64(digest_bytes(encoded, 0, len(encoded)))

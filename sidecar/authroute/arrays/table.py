@@ -1,0 +1,279 @@
+"""A bounded hash table in one record array, with no Python object per key.
+
+A key has a node row, and under it a cell row for each acquirer. Both have the fields that the
+table's owner asked for, and start as zeros.
+
+    buckets[b] -> node -link-> node -link-> 0       the keys of one bucket
+                   |
+                sibling -> cell -sibling-> cell -> 0    each cell's link leads back to its node
+
+The index grows by linear hashing: each new key splits one bucket, so no payment waits for a rehash.
+At `max_keys`, or when rows run out, the stalest of the next few nodes goes, with its cells.
+
+What always holds:
+
+- Row 0 is never used, so "not found" is row 0 and reads as zeros.
+- A row is a node if `touched` is set, a cell if only `key` is, and otherwise free.
+- `find_*` change nothing. `touch_*` create the row if need be and list it in `changed`, once, for
+  the next checkpoint: call them before every write.
+- The rows alone are the table. Buckets, sibling chains and the free list can be built from them.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from authroute.arrays.jit import allocating_kernel, kernel, prefetch
+from authroute.arrays.types import Array
+
+Fields: TypeAlias = list[tuple[Any, ...]]
+
+ROWS_PER_KEY = 6  # on average; with more acquirers than that allows, fewer keys are kept
+MAX_CELLS = 256  # under one node; one more replaces the oldest
+EVICTION_SAMPLE = 64
+
+_LINKS: Fields = [
+    ("key", "u8"),  # 0 in a free row
+    ("touched", "i8"),  # the table's write count at a node's last write; 0 in a cell
+    ("link", "i4"),  # node: the next in its bucket. Cell: its node. Free row: the next free row
+    ("sibling", "i4"),  # the next cell of the same node
+]
+HEADER = np.dtype(
+    [
+        (name, "i8")
+        for name in (
+            "used",
+            "keys",
+            "max_keys",
+            "writes",
+            "hand",
+            "free",
+            "changed",
+            "buckets",
+            "mask",
+        )
+    ]
+)
+
+
+class Table(NamedTuple):
+    rows: Array
+    header: Array  # one HEADER record
+    buckets: Array
+    changed: Array  # rows written since the last checkpoint
+    is_changed: Array
+
+
+def row_type(fields: Fields) -> np.dtype:
+    return np.dtype(_LINKS + fields, align=True)
+
+
+def rows_for(max_keys: int) -> int:
+    return max_keys * ROWS_PER_KEY + 2 * MAX_CELLS
+
+
+def new_table(dtype: np.dtype, max_keys: int) -> Table:
+    """Room for `max_keys`. The system gives memory only to the pages that get used."""
+    return table_over(np.zeros(rows_for(max_keys), dtype), 1, max_keys)
+
+
+def table_over(rows: Array, used: int, max_keys: int) -> Table:
+    """A table of rows that were saved. It needs nothing else: the index is built again."""
+    header = np.zeros(1, HEADER)
+    header[["used", "max_keys", "buckets", "mask"]] = (used, max_keys, 1, 1)
+    buckets, changed = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.int32)
+    table = Table(rows, header, buckets, changed, np.zeros(len(rows), np.bool_))
+    if used > 1:
+        _reindex(table)
+    return table
+
+
+@kernel
+def find_node(table: Table, key: np.uint64) -> int:
+    node = table.buckets[_bucket(table, key)]
+    while node and table.rows[node].key != key:
+        node = table.rows[node].link
+    return int(np.int64(node))
+
+
+@kernel
+def find_cell(table: Table, node: int, key: np.uint64) -> int:
+    cell = table.rows[node].sibling
+    while cell and table.rows[cell].key != key:
+        cell = table.rows[cell].sibling
+    return int(np.int64(cell))
+
+
+@kernel
+def fetch_ahead(table: Table, keys: Array, places: Array, hops: int) -> None:
+    """Load these keys' first rows side by side, to wait for memory once and not for each."""
+    for i in range(len(keys)):
+        places[i] = table.buckets[_bucket(table, keys[i])]
+        prefetch(table.rows, places[i])
+    for _ in range(hops):
+        for i in range(len(keys)):
+            row = table.rows[places[i]]
+            places[i] = row.link if row.touched and row.key != keys[i] else row.sibling
+            prefetch(table.rows, places[i])
+
+
+@kernel
+def touch_node(table: Table, key: np.uint64) -> int:
+    node = find_node(table, key)
+    if not node:
+        node = _add_node(table, key)
+    table.header[0].writes += 1
+    table.rows[node].touched = table.header[0].writes
+    mark_changed(table, node)
+    return node
+
+
+@kernel
+def touch_cell(table: Table, node: int, key: np.uint64) -> int:
+    """`node` must come from `touch_node`."""
+    cell = find_cell(table, node, key)
+    if not cell:
+        cell = _add_cell(table, node, key)
+    mark_changed(table, cell)
+    return cell
+
+
+@kernel
+def mark_changed(table: Table, row: int) -> None:
+    if not table.is_changed[row]:
+        table.is_changed[row] = True
+        table.changed[table.header[0].changed] = row
+        table.header[0].changed += 1
+
+
+def take_changed(table: Table) -> Array:
+    """The rows written since the last call."""
+    rows = table.changed[: table.header["changed"][0]].copy()
+    table.is_changed[rows] = False
+    table.header["changed"] = 0
+    return rows
+
+
+@allocating_kernel
+def _reindex(table: Table) -> None:
+    header, rows = table.header[0], table.rows
+    for row in range(1, header.used):
+        rows[row].sibling = 0
+        header.keys += rows[row].touched > 0
+        header.writes = max(header.writes, rows[row].touched)
+    header.buckets = max(header.keys, 1)
+    while header.mask < header.buckets:
+        header.mask = 2 * header.mask + 1
+    for row in range(1, header.used):
+        if rows[row].touched:
+            _file_node(table, row)
+        elif rows[row].key:
+            node = rows[rows[row].link]
+            rows[row].sibling, node.sibling = node.sibling, row
+        else:
+            rows[row].link, header.free = header.free, row
+    while header.keys > header.max_keys:
+        _evict(table)
+
+
+@kernel
+def _bucket(table: Table, key: np.uint64) -> int:
+    header = table.header[0]
+    bucket = np.int64(key) & header.mask
+    return bucket if bucket < header.buckets else bucket & (header.mask >> 1)
+
+
+@kernel
+def _file_node(table: Table, node: int) -> None:
+    bucket = _bucket(table, table.rows[node].key)
+    table.rows[node].link, table.buckets[bucket] = table.buckets[bucket], node
+
+
+@kernel
+def _add_node(table: Table, key: np.uint64) -> int:
+    header = table.header[0]
+    if header.keys >= header.max_keys:
+        _evict(table)
+    node = _allocate(table)
+    table.rows[node].key = key
+    _file_node(table, node)
+    header.keys += 1
+    if header.keys > header.buckets:
+        _split_bucket(table)
+    return node
+
+
+@kernel
+def _split_bucket(table: Table) -> None:
+    header = table.header[0]
+    bucket = header.buckets & (header.mask >> 1)
+    header.buckets += 1
+    if header.buckets > header.mask:
+        header.mask = 2 * header.mask + 1
+    node = np.int64(table.buckets[bucket])
+    table.buckets[bucket] = 0
+    while node:
+        following = np.int64(table.rows[node].link)
+        _file_node(table, int(node))
+        node = following
+
+
+@kernel
+def _add_cell(table: Table, node: int, key: np.uint64) -> int:
+    rows = table.rows
+    previous, last, cells = node, node, 0
+    while rows[last].sibling:
+        previous, last, cells = last, rows[last].sibling, cells + 1
+    if cells >= MAX_CELLS:
+        rows[previous].sibling = 0
+        _release(table, last)
+    cell = _allocate(table)
+    rows[cell].key, rows[cell].link = key, node
+    rows[cell].sibling, rows[node].sibling = rows[node].sibling, cell
+    return cell
+
+
+@kernel
+def _allocate(table: Table) -> int:
+    header = table.header[0]
+    if not header.free:
+        if header.used < len(table.rows):
+            header.used += 1
+            return header.used - 1
+        _evict(table)
+    row = header.free
+    header.free, table.rows[row].link = table.rows[row].link, 0
+    return row
+
+
+@kernel
+def _evict(table: Table) -> None:
+    """Drop the stalest of the next few nodes, with its cells."""
+    header, rows = table.header[0], table.rows
+    stalest, seen = 0, 0
+    while seen < EVICTION_SAMPLE:
+        header.hand = header.hand + 1 if header.hand + 1 < header.used else 1
+        if rows[header.hand].touched:
+            seen += 1
+            if not stalest or rows[header.hand].touched < rows[stalest].touched:
+                stalest = header.hand
+    bucket = _bucket(table, rows[stalest].key)
+    if table.buckets[bucket] == stalest:
+        table.buckets[bucket] = rows[stalest].link
+    else:
+        before = table.buckets[bucket]
+        while rows[before].link != stalest:
+            before = rows[before].link
+        rows[before].link = rows[stalest].link
+    header.keys -= 1
+    while stalest:
+        following = rows[stalest].sibling
+        _release(table, stalest)
+        stalest = following
+
+
+@kernel
+def _release(table: Table, row: int) -> None:
+    table.rows[row] = table.rows[0]
+    table.rows[row].link, table.header[0].free = table.header[0].free, row
+    mark_changed(table, row)

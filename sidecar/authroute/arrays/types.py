@@ -1,0 +1,8 @@
+"""Names for what kernels take, in annotations."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Record: TypeAlias = Any  # one element of a record array; kernels read its fields as attributes

@@ -1,0 +1,251 @@
+"""What a configuration file may say. docs/configuration.md explains each setting."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+
+from authroute import strategies
+from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.masking import is_name
+from authroute.payments.records import MAX_OPTIONS
+from authroute.strategies.settings import DEFAULT_KEY, Settings
+
+MAX_RULES = 256
+
+
+class ConfigError(ValueError):
+    """A mistake that only shows beside other settings, and the path of the setting to change."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def _one_of(choices: tuple[str, ...]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"'{value}' is not one of: {', '.join(choices)}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _name(value: str) -> str:
+    if not is_name(value):
+        raise ValueError("give 1 to 128 bytes of text, with no card number")
+    return value
+
+
+def _country(value: str) -> str:
+    import pycountry  # slow to import, and most configurations name no country
+
+    code = value.strip().upper()
+    if code != "XK" and not pycountry.countries.get(alpha_2=code):  # cards use XK for Kosovo
+        raise ValueError(f"'{value}' is not a two-letter country code, such as GB")
+    return code
+
+
+def _currency(value: str) -> str:
+    if not re.fullmatch("[A-Za-z]{3}", value.strip()):
+        raise ValueError(f"'{value}' is not a three-letter currency code, such as EUR")
+    return value.strip().upper()
+
+
+def bin_range(value: str) -> tuple[int, int]:
+    """The eight-digit BINs that a prefix, or a range of prefixes, covers."""
+    found = re.fullmatch(r"(\d{1,8})(?:-(\d{1,8}))?", value.replace(" ", ""), re.ASCII)
+    if not found:
+        raise ValueError("a BIN is up to 8 leading digits, or a range such as 400000-499999")
+    low, high = int(found[1].ljust(8, "0")), int((found[2] or found[1]).ljust(8, "9"))
+    if low > high:
+        raise ValueError(f"the range {value} is empty, so this rule can never match")
+    return low, high
+
+
+_OneOrMore = (
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1),
+)
+Name = Annotated[str, AfterValidator(_name)]
+Names = Annotated[tuple[Name, ...], *_OneOrMore]
+Acquirers = Annotated[Names, Field(max_length=MAX_OPTIONS)]
+Country = Annotated[str, AfterValidator(_country)]
+Currency = Annotated[str, AfterValidator(_currency)]
+Bins = Annotated[str, BeforeValidator(str), AfterValidator(lambda v: bin_range(v) and v)]
+Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
+Amount = Annotated[StrictInt, Field(ge=0, lt=2**63)]
+PerCurrency = dict[Currency, Annotated[float, Field(ge=0)]]
+
+
+class Match(Settings):
+    id: Names | None = None
+    rollout_id: Names | None = None
+    company: Names | None = None
+    merchant: Names | None = None
+    issuer_country: Annotated[tuple[Country, ...], *_OneOrMore] | None = None
+    issuer: Names | None = None
+    variant: Names | None = None
+    interaction: Names | None = None
+    currency: Annotated[tuple[Currency, ...], *_OneOrMore] | None = None
+    bin: Annotated[tuple[Bins, ...], *_OneOrMore] | None = None
+    min_amount_minor: Amount | None = None
+    max_amount_minor: Amount | None = None
+    retry: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        low, high = self.min_amount_minor or 0, self.max_amount_minor
+        if high is not None and low > high:
+            raise ValueError("min_amount_minor is above the maximum, so this rule can never match")
+        if (low > 1 or high) and not self.currency:
+            raise ValueError("an amount range needs a currency: 1000 is not the same in each")
+        return self
+
+
+class Choice(Settings):
+    """How to choose. A rule takes from the top of the file whatever it does not set."""
+
+    strategy: Annotated[str, _one_of(strategies.NAMES)] = strategies.DEFAULT
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    key: tuple[Annotated[str, _one_of(KEY_FIELDS)], ...] = DEFAULT_KEY
+    mode: Literal["off", "shadow", "live"] = "live"
+    live_percent: Percent = 100  # at most: the holdout comes first
+    holdout_percent: Percent = 0
+
+    def over(self, base: "Choice") -> "Choice":
+        given = self.model_fields_set & Choice.model_fields.keys()
+        if self.strategy != base.strategy and "strategy" in given:
+            given |= {"parameters"}
+        values = {n: getattr(self if n in given else base, n) for n in Choice.model_fields}
+        return Choice.model_construct(**values)
+
+
+class Rule(Choice):
+    name: Name
+    match: Match = Field(default_factory=Match)
+    allow: Acquirers | None = None
+    order: Acquirers = ()
+
+
+class Point(Choice):
+    options: Acquirers | None = None  # in static order; any that a request offers, if not given
+
+
+class Fees(Settings):
+    percent: Percent = 0
+    fixed_minor: PerCurrency = Field(default_factory=dict)
+    decline_minor: PerCurrency = Field(default_factory=dict)
+
+
+class Ramp(Settings):
+    start: date
+    days: Annotated[StrictInt, Field(ge=1)]
+
+
+class Acquirer(Settings):
+    min_percent: Percent = 0
+    max_percent: Percent = 100
+    share_of: Literal["count", "value"] = "count"
+    currency: Currency | None = None
+    period: Literal["day", "week", "month"] = "month"
+    ramp: Ramp | None = None
+    floor_percent: Percent = 0
+    fees: Fees = Field(default_factory=Fees)
+
+    @property
+    def has_contract(self) -> bool:
+        return self.min_percent > 0 or self.max_percent < 100 or self.ramp is not None
+
+    @model_validator(mode="after")
+    def _check_contract(self) -> Self:
+        if self.min_percent > self.max_percent:
+            raise ConfigError("the minimum share is above the maximum", "min_percent")
+        if (self.share_of == "value") != (self.currency is not None):
+            raise ValueError("share_of = 'value' and currency go together: amounts need a unit")
+        return self
+
+
+class Retry(Settings):
+    technical_declines: bool = False
+    max_attempts: Annotated[StrictInt, Field(ge=1, le=16)] = 2
+
+
+class Code(Settings):
+    decline_class: Literal["discretionary", "technical", "fraud"]
+    retry: bool = False
+    wait_seconds: Annotated[StrictInt, Field(ge=0, lt=2**32)] = 0
+
+
+class Limits(Settings):
+    """Read at start only."""
+
+    keys: Annotated[StrictInt, Field(ge=100, le=100_000_000)] = 2_000_000
+    duplicate_window: Annotated[StrictInt, Field(ge=100, le=1_000_000_000)] = 10_000_000
+    journal_mb: Annotated[StrictInt, Field(ge=1)] = 2048
+    store_mb: Annotated[StrictInt, Field(ge=1)] = 16_384
+
+
+class Config(Choice):
+    salt: str = ""
+    guard_margin_points: Percent = 0.5
+    objective: Literal["approval-rate", "net-value"] = "approval-rate"
+    margin_percent: Annotated[Percent, Field(gt=0)] | None = None
+    learn_from_cardholder_declines: bool = True
+    rules: Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES)] = ()
+    acquirers: dict[Name, Acquirer] = Field(default_factory=dict)
+    points: Annotated[dict[Name, Point], Field(max_length=MAX_RULES)] = Field(default_factory=dict)
+    retry: Retry = Field(default_factory=Retry)
+    codes: dict[Annotated[str, Field(pattern=".:.")], Code] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=Limits)
+
+    @model_validator(mode="after")
+    def _check_rules(self) -> Self:
+        names = ["default", "*", *self.points]
+        for index, rule in enumerate(self.rules):
+            if rule.name in names:
+                raise ConfigError(f"the name '{rule.name}' is taken", "rules", index, "name")
+            names.append(rule.name)
+            if rule.allow and (extra := set(rule.order) - set(rule.allow)):
+                raise ConfigError(f"'{min(extra)}' is not in `allow`", "rules", index, "order")
+        if taken := {"default", "*"} & self.points.keys():
+            raise ConfigError(f"the name '{min(taken)}' is taken", "points", min(taken))
+        return self
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        owed: dict[str | None, float] = {}
+        for name, acquirer in self.acquirers.items():
+            total = owed[acquirer.currency] = owed.get(acquirer.currency, 0) + acquirer.min_percent
+            if total > 100 + 1e-9:
+                message = f"minimum shares add up to {total:g}%, which is impossible"
+                raise ConfigError(message, "acquirers", name, "min_percent")
+        capped = [each for each in self.acquirers.values() if each.max_percent < 100]
+        if len(capped) == len(self.acquirers) > 1 and len({a.currency for a in capped}) == 1:
+            total = sum(acquirer.max_percent for acquirer in capped)
+            if total < 100:
+                raise ConfigError(
+                    f"maximum shares add up to {total:g}%, which is impossible. If another "
+                    "acquirer takes the rest, name it in an empty [acquirers.NAME] table",
+                    "acquirers",
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_fees(self) -> Self:
+        if self.objective == "net-value" and self.margin_percent is None:
+            message = "net-value needs margin_percent: the share of an amount that you earn"
+            raise ConfigError(message, "objective")
+        for name, acquirer in self.acquirers.items():
+            for table in ("fixed_minor", "decline_minor"):
+                given = getattr(acquirer.fees, table)
+                if given and (missing := self.fee_currencies - given.keys()):
+                    message = f"give a fee in {min(missing)} too, as other fees do"
+                    raise ConfigError(message, "acquirers", name, "fees", table)
+        return self
+
+    @property
+    def fee_currencies(self) -> set[str]:
+        fees = [acquirer.fees for acquirer in self.acquirers.values()]
+        return {currency for each in fees for currency in (*each.fixed_minor, *each.decline_minor)}

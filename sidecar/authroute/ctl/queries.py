@@ -1,0 +1,146 @@
+"""The subcommands that route, report and ask."""
+
+import base64
+import binascii
+import json
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+
+from authroute.ctl.session import Function, Session, payment_options, subcommand
+from authroute_client.v1 import router_pb2 as api
+
+_RESULTS = ("approved", "declined", "not-sent", "unknown", "pending")
+_attempt = click.option("--attempt", type=click.IntRange(0, 255), default=0, help="0 is the first.")
+_point = click.option("--decision-point", help="A configured choice other than the acquirer.")
+
+
+def _screen() -> ModuleType:
+    """Loaded only when needed: it would double the time that --json takes."""
+    from authroute.ctl import screen
+
+    return screen
+
+
+def _acquirers(required: bool) -> Function:
+    return click.option(
+        "--acquirers",
+        "-a",
+        multiple=True,
+        required=required,
+        metavar="A,B",
+        callback=lambda _, __, given: [n.strip() for each in given for n in each.split(",")],
+        help="The eligible acquirers, in static order.",
+    )
+
+
+@subcommand
+@_acquirers(required=True)
+@payment_options
+@_attempt
+@_point
+def route(session: Session, **request: Any) -> None:
+    """Route one payment. It counts as a real one; `inspect` changes nothing."""
+    answer = session.call("Route", api.RouteRequest(**request))
+    session.show(answer, lambda answer: _screen().decision(answer))
+
+
+@subcommand
+@click.option(
+    "--token", default="", help="From `route`. Without it, give the payment and its --id."
+)
+@click.option("--acquirer", required=True, help="The one really used.")
+@click.option("--result", type=click.Choice(_RESULTS, case_sensitive=False), required=True)
+@click.option("--code", "response_code", help="Such as iso:05.")
+@click.option("--advice-code", help="Such as mac:03.")
+@click.option("--payout", help="For the multi-fingered strategy.")
+@click.option("--do-not-learn", is_flag=True)
+@payment_options
+@_attempt
+@_point
+def report(session: Session, token: str, result: str, **request: Any) -> None:
+    """Report what became of an attempt."""
+    try:
+        request["token"] = base64.b64decode(token, validate=True)
+    except binascii.Error:
+        raise click.BadParameter("copy it whole from `route`", param_hint="--token") from None
+    request["result"] = f"RESULT_{result.upper().replace('-', '_')}"
+    answer = session.call("ReportOutcome", api.ReportOutcomeRequest(**request))
+    session.show(answer, lambda answer: _screen().receipt(answer))
+    sys.exit(answer.disposition == api.DISPOSITION_REJECTED)
+
+
+@subcommand
+@_acquirers(required=False)
+@payment_options
+@_attempt
+@_point
+def inspect(session: Session, **request: Any) -> None:
+    """Show what is known about payments like this one."""
+    question = api.InspectRequest(route=api.RouteRequest(**request))
+    session.show(session.call("Inspect", question), lambda answer: _screen().estimates(answer))
+
+
+@subcommand
+def stats(session: Session) -> None:
+    """Show totals, incidents, drains and problems."""
+    answer = session.call("GetStats", api.GetStatsRequest())
+    session.show(answer, lambda answer: _screen().stats(answer))
+
+
+@subcommand
+@click.option("--live", is_flag=True, help="Succeed whenever it answers, for a liveness probe.")
+def health(session: Session, live: bool) -> None:
+    """Say whether the sidecar is well. Exits with 1 if it is loading, in trouble or absent."""
+    answer = session.call("GetStats", api.GetStatsRequest())
+    problems = dict(sorted(answer.problems.items()))
+    status = "loading" if not answer.ready else "degraded" if problems else "healthy"
+    if session.as_json:
+        click.echo(json.dumps({"status": status, "problems": problems}))
+    else:
+        click.echo("\n  ".join([status, *(f"{part}: {what}" for part, what in problems.items())]))
+    sys.exit(status != "healthy" and not live)
+
+
+@subcommand
+@click.argument("payment_id")
+@click.option(
+    "--journal",
+    "journals",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Read these journal files or folders, and not a running sidecar.",
+)
+def explain(session: Session, payment_id: str, journals: tuple[Path, ...]) -> None:
+    """Show why a payment went where it did, for every attempt."""
+    if journals:
+        answer = _explain_from_files(payment_id, journals)
+    else:
+        answer = session.call("Explain", api.ExplainRequest(payment_id=payment_id), 120)
+    if answer.attempts or session.as_json:
+        session.show(answer, lambda answer: _screen().attempts(answer))
+    if not answer.attempts:
+        raise click.ClickException(
+            "the journal has no payment with that id. Another pod may have routed it, "
+            "or it may be older than the journal"
+        )
+
+
+def _explain_from_files(payment_id: str, paths: tuple[Path, ...]) -> api.ExplainResponse:
+    # These load numba, which would make every other subcommand a second slower.
+    from authroute.service.admin.explain import explain
+    from authroute.storage.frames import NewerFormatError
+    from authroute.storage.journal.files import find_files
+
+    if not (files := find_files(paths)):
+        raise click.ClickException("there are no .journal files there")
+    try:
+        return explain(payment_id, files, lambda damage: click.echo(f"skipped: {damage}", err=True))
+    except (NewerFormatError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+ALL = (route, report, inspect, stats, health, explain)

@@ -1,0 +1,192 @@
+"""The sidecar's answers as text and tables. Names from traffic are never read as markup."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from authroute_client.v1 import router_pb2 as api
+
+
+def console() -> Console:
+    terminal = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not terminal.is_terminal:
+        terminal.width = 200
+    return terminal
+
+
+def line(text: str, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() else "?" for c in text), style)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
+    """Columns that are empty throughout are left out."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    shown = [index for index in range(len(columns)) if any(row[index] for row in cells)]
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index in shown:
+        is_number = index and all(row[index][:1] in "0123456789+-" for row in cells)
+        result.add_column(columns[index], justify="right" if is_number else "left", overflow="fold")
+    for row in cells:
+        result.add_row(*(line(row[index]) for index in shown))
+    return result if cells else Group()
+
+
+def percent(part: float, whole: float = 1) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
+
+
+def word(enum: object, value: int) -> str:
+    return enum.Name(value).partition("_")[2].lower().replace("_", "-")  # type: ignore[attr-defined]
+
+
+def decision(answer: api.RouteResponse) -> RenderableType:
+    return Group(
+        line(f"order   {', '.join(answer.acquirers)}"),
+        line(f"source  {word(api.Source, answer.source)}  {answer.reason}".rstrip()),
+        line(f"chance  {percent(answer.probability)}"),
+        line(f"token   {base64.b64encode(answer.token).decode() or '(none)'}"),
+    )
+
+
+def receipt(answer: api.ReportOutcomeResponse) -> RenderableType:
+    remarks = (
+        word(api.Disposition, answer.disposition),
+        answer.reason,
+        answer.decline_class and f"decline class: {answer.decline_class}",
+        "it is safe to try the next acquirer" * answer.try_next_acquirer,
+        f"wait {answer.retry_after_seconds} s before a retry" * bool(answer.retry_after_seconds),
+    )
+    return line("; ".join(filter(None, remarks)))
+
+
+def estimates(answer: api.InspectResponse) -> RenderableType:
+    if not answer.estimates:
+        return line("No acquirer has been seen yet. Name some with --acquirers.")
+    columns = (
+        "acquirer",
+        "rate",
+        "95% interval",
+        "outcomes",
+        "level",
+        "chance",
+        "incident",
+        "held by",
+    )
+    rows = (
+        (
+            e.acquirer,
+            percent(e.rate),
+            f"{percent(e.low)} to {percent(e.high)}",
+            f"{e.outcomes:,.0f}",
+            e.level,
+            percent(e.chance),
+            e.incident,
+            e.constraint,
+        )
+        for e in answer.estimates
+    )
+    return Group(line(f"rule {answer.rule}, strategy {answer.strategy}"), table(columns, rows))
+
+
+def stats(answer: api.GetStatsResponse) -> RenderableType:
+    if not answer.ready:
+        return Group(line("State is still loading."), *warnings(answer))
+    firsts = sum(each.routed_first for each in answer.acquirers)
+    rows = (
+        (
+            a.name,
+            f"{a.routed_first:,}",
+            percent(a.routed_first, firsts),
+            f"{a.attempts:,}",
+            percent(a.approved, a.attempts),
+        )
+        for a in answer.acquirers
+    )
+    return Group(
+        line(
+            f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} "
+            "keys"
+        ),
+        line(
+            f"routed {answer.routed:,}: {answer.learned:,} learned, {answer.static_order:,} "
+            "static, "
+            f"{answer.fallbacks:,} fallback; {answer.unanswered:,} with no final outcome"
+        ),
+        *(line(f"  {code}: {n:,}") for code, n in sorted(answer.decision_reasons.items())),
+        line(
+            f"outcomes: {answer.outcomes_accepted:,} accepted ({answer.outcomes_pending:,} "
+            "pending), "
+            f"{answer.outcomes_duplicate:,} duplicate, {answer.outcomes_rejected:,} rejected"
+        ),
+        *(line(f"  {code}: {n:,}") for code, n in sorted(answer.rejection_reasons.items())),
+        table(("acquirer", "first", "share", "attempts", "approved"), rows),
+        *warnings(answer),
+    )
+
+
+def warnings(answer: api.GetStatsResponse) -> list[Text]:
+    """All that is wrong, switched off or bounded."""
+    lines = [line(f"problem: {p}: {what}", "red") for p, what in sorted(answer.problems.items())]
+    for each in answer.incidents:
+        where = "everywhere" if each.scope == "all" else f"for {each.scope} {each.where}".rstrip()
+        text = f"{each.severity}: {each.acquirer} {where} ({each.confidence:.0%} sure)"
+        lines.append(line(text, "red"))
+    for drain in answer.drains:
+        left = timedelta(seconds=round(drain.remaining_ms / 1000))
+        lines.append(line(f"drained: {drain.acquirer}, for another {left}", "yellow"))
+    for rule, why in sorted(answer.stopped_rules.items()):
+        lines.append(line(f"static order: rule {rule} is {why}", "yellow"))
+    for c in answer.contracts:
+        limits = f"{percent(c.min_share)} to {percent(c.max_share)}"
+        lines.append(line(f"contract: {c.acquirer} has {percent(c.share)}, within {limits}"))
+    return lines
+
+
+def attempts(answer: api.ExplainResponse) -> RenderableType:
+    return Group(*(part for attempt in answer.attempts for part in _attempt(attempt)))
+
+
+def _attempt(attempt: api.Attempt) -> Iterable[RenderableType]:
+    point = f" of {attempt.decision_point}" if attempt.decision_point else ""
+    yield line(f"Attempt {attempt.attempt}{point}, {_moment(attempt.time_unix_ms)}", "bold")
+    if not attempt.candidates:
+        yield line("No decision is on record: the gateway routed it, or another pod did.")
+    else:
+        yield line(", ".join(f"{field.name} {v}" for field, v in attempt.payment.ListFields()))
+        yield line(
+            f"rule {attempt.rule}, strategy {attempt.strategy}, group {attempt.group}, "
+            f"configuration {attempt.config_version}"
+        )
+        yield line(
+            f"{attempt.candidates[0].acquirer} went first, with chance "
+            f"{percent(attempt.probability)}: {attempt.reason or 'learned'}"
+        )
+    if attempt.shadow_choice:
+        yield line(f"the strategy would have chosen {attempt.shadow_choice}")
+    rows = (
+        (
+            c.acquirer,
+            percent(c.rate) if c.HasField("rate") else "",
+            percent(c.chance),
+            percent(c.incident_chance) * (c.incident_chance >= 0.01),
+            f"{100 * c.contract_bonus:+.2f}" * bool(c.contract_bonus),
+            percent(c.fee_cost) * bool(c.fee_cost),
+            c.constraint,
+        )
+        for c in attempt.candidates
+    )
+    yield table(("acquirer", "rate", "chance", "incident", "contract", "fees", "held by"), rows)
+    for o in attempt.outcomes:
+        result = f"{word(api.Result, o.result)} {o.response_code}".rstrip()
+        counted = word(api.Disposition, o.disposition)
+        yield line(f"outcome: {result} at {o.acquirer}, {_moment(o.time_unix_ms)} ({counted})")
+    yield line("" if attempt.outcomes else "no outcome has been reported")
+
+
+def _moment(unix_ms: int) -> str:
+    return f"{datetime.fromtimestamp(unix_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"

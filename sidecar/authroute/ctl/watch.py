@@ -1,0 +1,93 @@
+"""A live view of the last minute."""
+
+import contextlib
+import itertools
+import json
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from authroute.ctl.session import Session, as_dict, subcommand
+from authroute_client.v1 import router_pb2 as api
+
+_WINDOW_S = 60
+Look = tuple[float, api.GetStatsResponse]
+
+
+@subcommand
+@click.option("--every", type=click.FloatRange(0.1), default=1.0, help="Seconds between looks.")
+@click.option("--count", type=click.IntRange(1), help="Stop after this many looks.")
+def watch(session: Session, every: float, count: int | None) -> None:
+    """Show shares, rates, incidents and fallbacks as they change. Ctrl-C stops it."""
+    from rich.live import Live
+
+    from authroute.ctl import screen
+
+    looks = itertools.islice(_looks(session, every), count)
+    with contextlib.suppress(KeyboardInterrupt):
+        if session.as_json:
+            for look in looks:
+                if not isinstance(look, str):  # a failure has printed its own line
+                    click.echo(json.dumps(as_dict(look[-1][1])))
+            return
+        console = screen.console()
+        with Live(console=console, auto_refresh=False) as live:
+            for look in looks:
+                view = (
+                    screen.line(look, "red") if isinstance(look, str) else _view(look[0], look[-1])
+                )
+                if console.is_terminal:
+                    live.update(view, refresh=True)
+                else:
+                    console.print(view)
+
+
+def _looks(session: Session, every_s: float) -> Iterator[deque[Look] | str]:
+    """The window so far, or why the sidecar could not be seen."""
+    window: deque[Look] = deque(maxlen=max(round(_WINDOW_S / every_s), 1) + 1)
+    while True:
+        try:
+            stats = session.call("GetStats", api.GetStatsRequest())
+        except click.ClickException as error:
+            window.clear()
+            yield error.message
+        else:
+            if window and not (window[-1][1].ready and stats.routed >= window[-1][1].routed):
+                window.clear()
+            window.append((time.monotonic(), stats))
+            yield window
+        time.sleep(every_s)
+
+
+def _view(first: Look, last: Look) -> Any:
+    from rich.console import Group
+
+    from authroute.ctl.screen import line, percent, stats, table, warnings
+
+    (began, old), (ended, new) = first, last
+    if first is last:
+        return stats(new)
+    routed, before = new.routed - old.routed, {each.name: each for each in old.acquirers}
+    rows = []
+    for now in new.acquirers:
+        then = before.get(now.name, api.AcquirerStats())
+        firsts, attempts = now.routed_first - then.routed_first, now.attempts - then.attempts
+        rate, bar = percent(now.approved - then.approved, attempts), 20 * firsts // max(routed, 1)
+        rows.append((now.name, percent(firsts, routed), f"{attempts:,}", rate, "█" * bar))
+    reasons = {
+        code: n - old.decision_reasons.get(code, 0) for code, n in new.decision_reasons.items()
+    }
+    return Group(
+        line(
+            f"last {ended - began:.0f} s: {routed / (ended - began):,.1f} payments a second, "
+            f"{percent(new.static_order - old.static_order, routed)} static, "
+            f"{percent(new.fallbacks - old.fallbacks, routed)} fallback",
+            "bold",
+        ),
+        *(line(f"  {code}: {count:,}") for code, count in sorted(reasons.items()) if count),
+        table(("acquirer", "share", "outcomes", "approved", ""), rows),
+        *warnings(new),
+    )

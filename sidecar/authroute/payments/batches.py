@@ -1,0 +1,54 @@
+"""Batches of decisions and outcomes, as the Router makes them and the journal keeps them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from authroute.arrays.types import Array
+from authroute.payments.fields import TEXT_FIELDS
+
+DECISION = np.dtype(
+    [
+        ("order", "u8"),  # places in the request, four bits each, the first choice lowest
+        ("policy", "u2"),
+        ("menu", "u2"),
+        ("offered", "u1"),
+        ("length", "u1"),  # of the order
+        ("reason", "u1"),
+        ("shadow", "u1"),  # the place in the request of the strategy's own first choice
+    ]
+)
+
+
+class Routes(NamedTuple):
+    payments: Array
+    options: Array
+    decisions: Array
+    menus: list[tuple[str, ...]]  # the distinct lists of acquirers offered
+    text: bytes  # masked
+
+
+class Report(NamedTuple):
+    """The texts of an outcome. A batch holds each distinct one once."""
+
+    acquirer: str
+    response_code: str
+    advice_code: str
+    payout: str
+    decline_class: str
+
+
+class Outcomes(NamedTuple):
+    payments: Array
+    outcomes: Array
+    reports: list[Report]
+
+
+def places(order: int, length: int) -> list[int]:
+    return [order >> 4 * rank & 15 for rank in range(length)]
+
+
+def split_text(text: bytes) -> list[list[str]]:
+    """Each payment's TEXT_FIELDS."""
+    fields = text.decode(errors="replace").split("\0")[:-1]
+    return [fields[at : at + len(TEXT_FIELDS)] for at in range(0, len(fields), len(TEXT_FIELDS))]

@@ -1,0 +1,1 @@
+"""The steps around a strategy, one to a file. The Router skips those that are not configured."""

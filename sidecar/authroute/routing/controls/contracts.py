@@ -1,0 +1,135 @@
+"""Meets minimum and maximum shares with the payments where that costs the fewest approvals.
+
+Each contract has a price, in approval rate, that climbs steeply as its acquirer falls behind.
+A payment moves when the price exceeds what moving it would lose, so the cheapest move first.
+"""
+
+import math
+from datetime import date
+
+import numpy as np
+
+from authroute.arrays.fading_sums import Sums
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.config.schema import Config
+from authroute.payments.names import name_digest, name_of
+from authroute.payments.reading import payment_with
+from authroute.routing.controls.period_sums import DAY_S, Tally, count, read, tally_key
+
+CONTRACT = np.dtype(
+    [
+        ("name", "u8"),
+        ("currency", "u8"),  # 0 counts payments; otherwise their value in this currency
+        ("period", "i8"),
+        ("least", "f8"),
+        ("most", "f8"),
+        ("ramp_start", "f8"),  # in days since 1970
+        ("ramp_days", "f8"),  # 0 without a ramp
+    ]
+)
+_DAY, _WEEK, _MONTH = range(3)
+_PERIODS = {"day": _DAY, "week": _WEEK, "month": _MONTH}
+_TOTAL, _OWN, _COUNT = range(3)
+
+_CUSHION = 0.008  # the price starts to climb this far from the limit, so the limit is kept
+_PRICE_SCALE, _PRICE_STEEPNESS, _MOST_PRICE = 0.002, 6.0, 100.0
+
+
+def contract_rows(config: Config) -> Array:
+    rows = [
+        (
+            name_digest(name),
+            payment_with(currency=acquirer.currency or "")["currency"],
+            _PERIODS[acquirer.period],
+            acquirer.min_percent / 100,
+            acquirer.max_percent / 100,
+            (acquirer.ramp.start - date(1970, 1, 1)).days if acquirer.ramp else 0,
+            acquirer.ramp.days if acquirer.ramp else 0,
+        )
+        for name, acquirer in config.acquirers.items()
+        if acquirer.has_contract
+    ]
+    return np.array(rows, CONTRACT)
+
+
+@kernel
+def add_bonuses(contracts: Array, tallies: Sums, payments: Array, options: Array) -> None:
+    for i, payment in enumerate(payments):
+        for contract in contracts:
+            for option in options[i, : payment.candidates]:
+                if name_of(option.acquirer) == contract.name and _size(contract, payment):
+                    option.bonus = _bonus(contract, tallies, payment)
+
+
+@kernel
+def count_shares(contracts: Array, tallies: Sums, payments: Array, amounts: Array) -> None:
+    """Shares are of first attempts, by who went first, whatever the source of the order."""
+    for payment in payments:
+        for contract in contracts:
+            size = _size(contract, payment)
+            if size:
+                amounts[:] = 0
+                amounts[_TOTAL], amounts[_COUNT] = size, 1
+                amounts[_OWN] = size * (name_of(payment.advised) == contract.name)
+                key = _terms(contract, payment.time)[0]
+                count(tallies, key, payment.time, amounts)
+
+
+@kernel
+def standing(contract: Record, tallies: Sums, time: float) -> tuple[float, float, float]:
+    """The share so far, and the least and most that it should be."""
+    key, least, most = _terms(contract, time)
+    sums = read(tallies, key).sums
+    return sums[_OWN] / max(sums[_TOTAL], 1), least, most
+
+
+@kernel
+def _size(contract: Record, payment: Record) -> float:
+    if payment.point or payment.attempt:
+        return 0.0
+    if not contract.currency:
+        return 1.0
+    return float(max(payment.amount_minor, 0)) if payment.currency == contract.currency else 0.0
+
+
+@kernel
+def _terms(contract: Record, time: float) -> tuple[np.uint64, float, float]:
+    """Which tally counts now, and its limits. A ramp's cap steps up daily and holds day by day."""
+    day = int(time // DAY_S)
+    period, most = contract.period, contract.most
+    if contract.ramp_days and day < contract.ramp_start + contract.ramp_days:
+        period = _DAY
+        most *= max(day + 1 - contract.ramp_start, 0) / contract.ramp_days
+    number = day if period == _DAY else (day + 3) // 7 if period == _WEEK else _month(day)
+    subject = mix(mix(contract.name, contract.currency), period)
+    return tally_key(Tally.CONTRACT, subject, number), min(contract.least, most), most
+
+
+@kernel
+def _month(day: int) -> int:
+    """Calendar months since March 2000. Right until 2100, which is no leap year."""
+    cycles, rest = divmod(day - 11_017, 1461)
+    year = min(rest // 365, 3)
+    return 48 * cycles + 12 * year + (5 * (rest - 365 * year) + 2) // 153
+
+
+@kernel
+def _bonus(contract: Record, tallies: Sums, payment: Record) -> float:
+    key, least, most = _terms(contract, payment.time)
+    if most == 0:
+        return -_MOST_PRICE
+    sums, size = read(tallies, key).sums, _size(contract, payment)
+    total, usual = sums[_TOTAL] + size, (sums[_TOTAL] + size) / (sums[_COUNT] + 1)
+    cushion = _CUSHION * total + 2 * usual
+    bonus = _price((least * total - sums[_OWN]) / cushion) if least > 0 else 0.0
+    if most < 1:
+        bonus -= _price((sums[_OWN] - most * total) / cushion)
+    return bonus * size / usual  # a large payment moves much value for one approval risked
+
+
+@kernel
+def _price(cushions_behind: float) -> float:
+    climb = math.expm1(_PRICE_STEEPNESS * min(max(cushions_behind + 1, 0.0), 2.0))
+    return min(_PRICE_SCALE * climb, _MOST_PRICE)

@@ -1,0 +1,70 @@
+"""Keeps an acquirer from being sent mostly failing traffic, which the card schemes fine.
+
+While its approval rate over today and yesterday is under its floor, it gets no payment that is
+itself expected to do worse than the floor, if another acquirer can take that payment.
+"""
+
+import numpy as np
+
+from authroute.arrays.fading_sums import Sums
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.config.schema import Config
+from authroute.payments.names import name_digest, name_of
+from authroute.payments.reasons import Constraint
+from authroute.payments.records import Result
+from authroute.routing.controls.period_sums import DAY_S, Tally, count, read, tally_key
+
+FLOOR = np.dtype([("name", "u8"), ("rate", "f8")])
+_LEAST_OUTCOMES = 20
+_TRIES, _WINS = range(2)
+
+
+def floor_rows(config: Config) -> Array:
+    floors = {name: each.floor_percent for name, each in config.acquirers.items()}
+    return np.array([(name_digest(name), p / 100) for name, p in floors.items() if p], FLOOR)
+
+
+@kernel
+def apply_floors(floors: Array, tallies: Sums, payments: Array, options: Array) -> None:
+    for i, payment in enumerate(payments):
+        candidates = options[i, : payment.candidates]
+        best, moved = -1, 0.0
+        for index, option in enumerate(candidates):
+            is_fit = option.trouble < 0.5 and not _is_barred(floors, tallies, payment, option)
+            if is_fit and (best < 0 or option.score > candidates[best].score):
+                best = index
+        if best < 0 or payment.point:
+            continue
+        for option in candidates:
+            if _is_barred(floors, tallies, payment, option):
+                moved += option.chance
+                option.chance, option.constraint = 0, Constraint.FLOOR
+        candidates[best].chance += moved
+
+
+@kernel
+def count_approvals(
+    floors: Array, tallies: Sums, payments: Array, outcomes: Array, amounts: Array
+) -> None:
+    for i, outcome in enumerate(outcomes):
+        was_answered = outcome.result == Result.APPROVED or outcome.result == Result.DECLINED
+        for floor in floors:
+            if floor.name == name_of(outcome.acquirer) and was_answered and not payments[i].point:
+                amounts[:] = 0
+                amounts[_TRIES], amounts[_WINS] = 1, outcome.result == Result.APPROVED
+                key = tally_key(Tally.FLOOR, floor.name, int(outcome.time // DAY_S))
+                count(tallies, key, outcome.time, amounts)
+
+
+@kernel
+def _is_barred(floors: Array, tallies: Sums, payment: Record, option: Record) -> bool:
+    for floor in floors:
+        if floor.name == name_of(option.acquirer) and option.rate < floor.rate:
+            tries = wins = 0.0
+            today = int(payment.time // DAY_S)
+            for day in (today - 1, today):
+                sums = read(tallies, tally_key(Tally.FLOOR, floor.name, day)).sums
+                tries, wins = tries + sums[_TRIES], wins + sums[_WINS]
+            return tries >= _LEAST_OUTCOMES and wins < floor.rate * tries
+    return False

@@ -1,0 +1,41 @@
+"""The running totals behind contracts, floors and the guard. A fleet pools them."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from authroute.arrays.fading_sums import Sums, add, new_sums, sum_fields
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_node
+from authroute.arrays.types import Array, Record
+
+DAY_S = 86_400
+MAX_TALLIES = 20_000
+TALLY_FIELDS = sum_fields(5)
+
+
+class Tally(IntEnum):
+    CONTRACT = 1
+    FLOOR = 2
+    GUARD = 3
+
+
+def new_tallies(table: Table) -> Sums:
+    return new_sums(table, [math.inf] * 5)
+
+
+@kernel
+def tally_key(kind: Tally, subject: np.uint64, period: int) -> np.uint64:
+    return mix(mix(kind.value, subject), period)
+
+
+@kernel
+def read(tallies: Sums, key: np.uint64) -> Record:
+    return tallies.known.rows[find_node(tallies.known, key)]
+
+
+@kernel
+def count(tallies: Sums, key: np.uint64, time: float, amounts: Array) -> None:
+    add(tallies, key, np.uint64(0), time, amounts)

@@ -1,0 +1,69 @@
+"""Gives each payment its policy and its rollout group.
+
+Live traffic grows from the bottom of a salted hash's range and the holdout from the top, so a
+ramp of either keeps its earlier members.
+"""
+
+from authroute.arrays.hashing import mix, uniform
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.config.matching import matches
+from authroute.payments.reasons import Group, Reason
+
+_REASON_OF_GROUP = tuple(int(Reason[group.name]) if group else 0 for group in Group)
+
+
+@kernel
+def assign(policies: Array, ranges: Array, payments: Array, decisions: Array) -> None:
+    for i, payment in enumerate(payments):
+        decision = decisions[i]
+        index = find_policy(policies, ranges, payment)
+        if index < 0:
+            index, decision.reason = len(policies) - 1, Reason.UNKNOWN_POINT
+        decision.policy = index
+        policy = policies[index]
+        join_group(policy, payment)
+        if not decision.reason:
+            is_stopped = policy.stopped and policy.group == Group.LIVE
+            decision.reason = policy.stopped if is_stopped else _REASON_OF_GROUP[payment.group]
+
+
+@kernel
+def place(policies: Array, ranges: Array, payments: Array) -> None:
+    """Give a group to what the gateway routed by itself. An unknown point teaches nothing."""
+    for payment in payments:
+        if payment.point or not payment.advised:
+            index = find_policy(policies, ranges, payment)
+            if index < 0:
+                payment.do_not_learn, payment.group = True, Group.OFF
+            elif not payment.advised and payment.group != Group.OFF:
+                join_group(policies[index], payment)
+
+
+@kernel
+def find_policies(policies: Array, ranges: Array, payments: Array, found: Array) -> None:
+    for i, payment in enumerate(payments):
+        found[i] = max(find_policy(policies, ranges, payment), 0)
+
+
+@kernel
+def find_policy(policies: Array, ranges: Array, payment: Record) -> int:
+    for index, policy in enumerate(policies):
+        own = ranges[policy.first_range : policy.end_range]
+        if policy.point == payment.point and matches(own, payment):
+            return index
+    return -1
+
+
+@kernel
+def join_group(policy: Record, payment: Record) -> None:
+    payment.rule = policy.rule
+    payment.group = policy.group
+    if policy.stopped and policy.group == Group.LIVE:
+        payment.group = Group.OFF
+    payment.live_share = payment.holdout_share = 0
+    if payment.group == Group.LIVE:
+        payment.live_share, payment.holdout_share = policy.live_share, policy.holdout_share
+        spot = uniform(mix(policy.salt, payment.lot))
+        if spot >= policy.live_share:
+            payment.group = Group.HOLDOUT if spot >= 1 - policy.holdout_share else Group.WAITING

@@ -1,0 +1,100 @@
+"""Counts of every decision and outcome, which reconcile and survive a restart."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from authroute.arrays.hashing import digest
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+from authroute.payments.reasons import Reason, Verdict
+from authroute.payments.records import Result
+
+MAX_ACQUIRERS = 64  # counted by name; the rest are counted together
+OTHERS = "(others)"
+
+_COUNTS = np.dtype(
+    [
+        ("reasons", "i8", (32,)),
+        ("verdicts", "i8", (32,)),
+        ("pending", "i8"),
+        ("awaited", "i8"),  # decisions with a token, less the final outcomes that came with one
+    ]
+)
+_ACQUIRER = np.dtype([("digest", "u8"), ("first", "i8"), ("attempts", "i8"), ("approved", "i8")])
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.counts = np.zeros(1, _COUNTS)
+        self.names: list[str] = []
+        self._acquirers = np.zeros(MAX_ACQUIRERS + 1, _ACQUIRER)
+        self._known: set[str] = set()
+
+    def count_routes(self, payments: Array, decisions: Array, names: Iterable[str]) -> None:
+        self._meet(names)
+        _count_routes(self.counts, self._acquirers, payments, decisions)
+
+    def count_outcomes(self, payments: Array, outcomes: Array, names: Iterable[str]) -> None:
+        self._meet(names)
+        _count_outcomes(self.counts, self._acquirers, payments, outcomes)
+
+    def add(self, kind: Reason | Verdict, count: int) -> None:
+        """For answers that never reached the Router."""
+        self.counts["reasons" if isinstance(kind, Reason) else "verdicts"][0, kind] += count
+
+    def by_acquirer(self) -> list[tuple[Any, ...]]:
+        """Name, times first, attempts and approvals."""
+        rows = zip([*self.names, OTHERS], self._acquirers.tolist(), strict=False)
+        return [(name, *row[1:]) for name, row in rows if name != OTHERS or any(row)]
+
+    def dump(self) -> dict[str, Any]:
+        counts = {name: self.counts[name][0].tolist() for name in _COUNTS.names or ()}
+        return {"counts": counts, "names": self.names, "acquirers": self._acquirers.tolist()}
+
+    def restore(self, dump: dict[str, Any]) -> None:
+        for name, value in dump["counts"].items():
+            self.counts[name][0] = value
+        self.names, self._known = dump["names"], set(dump["names"])
+        self._acquirers[:] = [tuple(row) for row in dump["acquirers"]]
+
+    def _meet(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name and name not in self._known and len(self.names) < MAX_ACQUIRERS:
+                self._acquirers["digest"][len(self.names)] = digest(name)
+                self._known.add(name)
+                self.names = [*self.names, name]
+
+
+@kernel
+def _count_routes(counts: Array, acquirers: Array, payments: Array, decisions: Array) -> None:
+    for i, payment in enumerate(payments):
+        counts[0].reasons[decisions[i].reason] += 1
+        counts[0].awaited += 1
+        if not payment.point:
+            acquirers[_find(acquirers, payment.advised)].first += 1
+
+
+@kernel
+def _count_outcomes(counts: Array, acquirers: Array, payments: Array, outcomes: Array) -> None:
+    for i, outcome in enumerate(outcomes):
+        counts[0].verdicts[outcome.verdict] += 1
+        if outcome.verdict != Verdict.ACCEPTED:
+            continue
+        if outcome.result == Result.PENDING:
+            counts[0].pending += 1
+            continue
+        counts[0].awaited -= payments[i].advised != 0
+        if not payments[i].point:
+            acquirer = acquirers[_find(acquirers, outcome.acquirer)]
+            acquirer.attempts += 1
+            acquirer.approved += outcome.result == Result.APPROVED
+
+
+@kernel
+def _find(acquirers: Array, digest: np.uint64) -> int:
+    for index in range(MAX_ACQUIRERS):
+        if acquirers[index].digest == digest:
+            return index
+    return MAX_ACQUIRERS

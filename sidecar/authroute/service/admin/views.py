@@ -1,0 +1,129 @@
+"""What the sidecar knows, as the API's messages. Nothing here changes state."""
+
+import numpy as np
+
+from authroute.config.policies import DEFAULT_RULE
+from authroute.payments.batches import split_text
+from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.names import NAME_BITS, name_digest
+from authroute.payments.reasons import Constraint, Reason, Verdict, code, reason_text, source_of
+from authroute.payments.records import MAX_OPTIONS
+from authroute.routing.controls import contracts
+from authroute.service.core import Core
+from authroute.service.intake import OddMenuError, read_routes
+from authroute.strategies.base import Incident
+from authroute_client.v1 import router_pb2 as api
+
+_MOST_INCIDENTS = 50
+
+
+def stats(core: Core) -> api.GetStatsResponse:
+    router, totals = core.router, core.state.totals
+    counts, now = totals.counts[0], core.clock.now()
+    reasons = {reason: int(counts["reasons"][reason]) for reason in Reason}
+    verdicts = {verdict: int(counts["verdicts"][verdict]) for verdict in Verdict}
+    rejections = {code(v): n for v, n in verdicts.items() if n and v > Verdict.DUPLICATE}
+    learned, static, fallbacks = (
+        sum(count for reason, count in reasons.items() if source_of(reason) == source)
+        for source in (api.SOURCE_LEARNED, api.SOURCE_STATIC, api.SOURCE_FALLBACK)
+    )
+    response = api.GetStatsResponse(
+        routed=learned + static + fallbacks,
+        learned=learned,
+        static_order=static,
+        fallbacks=fallbacks,
+        decision_reasons={code(r): n for r, n in reasons.items() if n and r != Reason.LEARNED},
+        outcomes_accepted=verdicts[Verdict.ACCEPTED],
+        outcomes_duplicate=verdicts[Verdict.DUPLICATE],
+        outcomes_rejected=sum(rejections.values()),
+        rejection_reasons=rejections,
+        outcomes_pending=int(counts["pending"]),
+        unanswered=max(int(counts["awaited"]), 0),
+        keys=router.tables.keys(),
+        strategy=router.config.strategy,
+        config_version=core.version,
+        ready=True,
+        problems=core.problems.current(),
+        drains=core.drains(),
+        incidents=incidents(core),
+    )
+    for name, first, attempts, approved in totals.by_acquirer():
+        response.acquirers.add(name=name, routed_first=first, attempts=attempts, approved=approved)
+    for rule in router.policies.names:
+        if (ruling := router.commands.ruling(rule)) and ruling.kind != "resume":
+            why = "paused" if ruling.kind == "pause" else "stopped by the guard"
+            response.stopped_rules[rule] = f"{why}: {ruling.note}" if ruling.note else why
+    names = [name for name, acquirer in router.config.acquirers.items() if acquirer.has_contract]
+    for name, contract in zip(names, router.contracts, strict=True):
+        share, least, most = contracts.standing(contract, router.tallies, now)
+        response.contracts.add(acquirer=name, share=share, min_share=least, max_share=most)
+    return response
+
+
+def incidents(core: Core) -> list[api.Incident]:
+    now = core.clock.now()
+    found = {each for strategy in core.router.strategies for each in strategy.incidents(now)}
+    worst = sorted(found, key=lambda incident: -incident.confidence)[:_MOST_INCIDENTS]
+    names = {int(name_digest(name)): name for name in core.state.totals.names} if worst else {}
+    return [
+        api.Incident(
+            acquirer=names.get(incident.acquirer & int(NAME_BITS), "(unnamed)"),
+            scope=incident.scope,
+            where=_place_name(core, incident),
+            severity=incident.severity,
+            confidence=incident.confidence,
+        )
+        for incident in worst
+    ]
+
+
+def _place_name(core: Core, incident: Incident) -> str:
+    """State holds only digests, so look for the name in recent traffic."""
+    place = incident.scope, incident.where
+    for routes in core.latest_routes if incident.where else ():
+        if place in core.place_names:
+            break
+        if len(rows := np.flatnonzero(routes.payments[incident.scope] == incident.where)):
+            if len(core.place_names) > 1000:
+                core.place_names.clear()
+            texts = split_text(routes.text)[rows[0]]
+            core.place_names[place] = texts[TEXT_FIELDS.index(incident.scope)]
+    return core.place_names.get(place, "")
+
+
+def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
+    """Raises ValueError with the reason, if the payment could not be routed."""
+    router = core.router
+    if not request.acquirers:
+        point = router.config.points.get(request.decision_point)
+        known = (point.options or ()) if point else core.state.totals.names
+        request.acquirers.extend(known[:MAX_OPTIONS])
+    if not request.acquirers:
+        return api.InspectResponse(rule=DEFAULT_RULE, strategy=router.config.strategy)
+    try:
+        payments, options, decisions, (menu,), _ = read_routes([request], core.clock.now())
+    except OddMenuError:
+        raise ValueError(reason_text(Reason.BAD_ACQUIRERS)) from None
+    router.weigh(payments, options, decisions)
+    reason = Reason(decisions["reason"][0])
+    if source_of(reason) == api.SOURCE_FALLBACK and reason != Reason.NONE_ALLOWED:
+        raise ValueError(reason_text(reason))
+    policy = decisions["policy"][0]
+    engine = router.policies.rows["engine"][policy]
+    payments["candidates"] = len(menu)  # those left out have estimates too
+    estimates = router.strategies[engine].inspect(*router.as_seen(payments, options))
+    response = api.InspectResponse(
+        rule=router.policies.names[policy], strategy=router.policies.engines[engine].strategy
+    )
+    ranked = sorted(
+        zip(options[0], estimates, strict=True),
+        key=lambda pair: (pair[0]["constraint"], -pair[0]["chance"], -pair[0]["score"]),
+    )
+    for option, estimate in ranked:
+        response.estimates.add(
+            acquirer=menu[option["offered_at"]],
+            chance=option["chance"],
+            constraint=code(Constraint(option["constraint"])) if option["constraint"] else "",
+            **estimate._asdict(),
+        )
+    return response

@@ -1,0 +1,21 @@
+"""What `authroute serve` was told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from authroute.service.listen import Tls
+
+
+@dataclass(frozen=True)
+class Options:
+    listen: str
+    state_dir: Path
+    config: Path | None
+    clock: str
+    tls: Tls | None
+    metrics: str | None
+    fleet: str | None
+
+
+class StartError(Exception):
+    pass

@@ -1,0 +1,80 @@
+"""The second half of the wiring: loads state, opens the service, and then keeps house."""
+
+import asyncio
+import gc
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from authroute.config.parsing import BadConfigError, parse_config
+from authroute.fleet.member import Member
+from authroute.service.admin.desk import Desk
+from authroute.service.admin.reload import follow, read_config, version_of
+from authroute.service.clock import EventClock, WallClock
+from authroute.service.core import Core
+from authroute.service.options import Options, StartError
+from authroute.service.problems import Problems
+from authroute.service.rpc import Service
+from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
+from authroute.storage.folder import Folder
+from authroute.storage.persistence import keep
+
+_log = structlog.get_logger()
+_TICK_S = 1.0
+
+
+def load(
+    options: Options, problems: Problems, loop: asyncio.AbstractEventLoop
+) -> tuple[Core, bytes]:
+    """Runs on a thread of its own, while the loop answers with the fallback."""
+    try:
+        config = parse_config(content := read_config(options.config))
+    except BadConfigError as error:
+        raise StartError(f"{options.config}: {error}") from None
+    clock = EventClock() if options.clock == "event" else WallClock()
+    core = Core(keep(Folder(options.state_dir), config, loop), clock, problems)
+    core.configure(config, version_of(content))
+    warm_up_recovery(warm_up(config, bool(options.fleet)))
+    if options.config:  # so that switching a control on needs no compiling
+        warm_up(with_every_control())
+    return core, content
+
+
+async def run(
+    options: Options,
+    core: Core,
+    content: bytes,
+    service: Service,
+    set_health: Callable[[bool], Awaitable[None]],
+) -> None:
+    gc.freeze()  # numba's many objects would make each full collection a long pause
+    gc.set_threshold(20_000)
+    async with asyncio.TaskGroup() as tasks:
+        if options.config:
+            tasks.create_task(follow(options.config, content, core, bool(options.fleet)))
+        if options.fleet:
+            await _join_fleet(options.fleet, options.clock == "event", core, service, tasks)
+        service.open(core, Desk(core, Folder(options.state_dir)))
+        backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
+        service.gauges.append((*backlog, lambda: core.keeper.backlog))
+        _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())
+        while True:
+            try:
+                core.tick()
+            except Exception as error:
+                service.problems.failed("store", error)
+            service.problems.log_changes()
+            await set_health(not service.problems.current())
+            await asyncio.sleep(_TICK_S)
+
+
+async def _join_fleet(
+    url: str, is_event_time: bool, core: Core, service: Service, tasks: asyncio.TaskGroup
+) -> None:
+    from authroute.fleet.link import Link  # needs the `fleet` extra
+
+    link = Link(url, Member(core.router, core.obey), core.clock.now, is_event_time)
+    service.problems.sources.append(link.problems)
+    service.gauges.append(("fleet_lag_seconds", "Since the last exchange", link.lag_s))
+    tasks.create_task(link.run())
+    await link.tried.wait()  # so that a new pod's first answers are not a cold one's

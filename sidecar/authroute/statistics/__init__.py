@@ -1,0 +1,1 @@
+"""Formulas that routing, strategies and analysis share."""

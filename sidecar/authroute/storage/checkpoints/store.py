@@ -1,0 +1,84 @@
+"""Keeps the patches in LMDB, under consecutive numbers."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import lmdb
+import lmdb.verify
+
+from authroute.storage.checkpoints.patches import Cursor, Patch
+from authroute.storage.frames import DamagedError, Frame, decode
+
+_LIB_VERSION = 0  # py-lmdb bundles two file formats; this is LMDB 0.9's
+
+
+class Store:
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path, self._max_bytes = path, max_bytes
+        self._held: deque[tuple[int, Cursor]] = deque()
+        self._environment: lmdb.Environment | None = None
+
+    def read(self) -> Iterator[Frame]:
+        """Every patch, oldest first. A frame is valid until the next is asked for."""
+        if not self._path.exists():
+            return
+        try:
+            # LMDB itself would die by a signal on a file that is cut short or zeroed.
+            if problems := lmdb.verify.verify(str(self._path), subdir=False):
+                raise DamagedError(problems[0])
+            with self._open(readonly=True) as environment, environment.begin(buffers=True) as txn:
+                oldest, page = 0, environment.stat()["psize"]
+                # verify passes a file cut within a value. Zeros there fail a checksum instead.
+                length = (environment.info()["last_pgno"] + 1) * page
+                if self._path.stat().st_size < length:
+                    os.truncate(self._path, length)
+                for key, value in txn.cursor():
+                    frame = decode(value)[0]
+                    if frame.meta["number"] != int.from_bytes(key):
+                        raise DamagedError("a checkpoint is out of place")
+                    self._held.append((frame.meta["number"], tuple(frame.meta["cursor"])))
+                    oldest = frame.meta["oldest"]
+                    yield frame
+        except (lmdb.Error, lmdb.verify.VerifyError) as error:
+            raise DamagedError(str(error)) from error
+        if [number for number, _ in self._held] != list(range(oldest, oldest + len(self._held))):
+            raise DamagedError("a checkpoint is missing")
+
+    def commit(self, patch: Patch) -> None:
+        number = self._held[-1][0] + 1 if self._held else 0
+        lap, *place = patch.cursor
+        spent = [old for old, cursor in self._held if cursor <= (lap - 1, *place)]
+        oldest = self._held[len(spent)][0] if len(spent) < len(self._held) else number
+        frame = patch._replace(meta=patch.meta | {"number": number, "oldest": oldest}).frame()
+        self._environment = self._environment or self._open(readonly=False)
+        try:
+            with self._environment.begin(write=True) as txn:
+                for old in spent:
+                    txn.delete(old.to_bytes(8))
+                txn.put(number.to_bytes(8), frame)
+        except lmdb.Error as error:
+            self.close()  # after some errors an environment refuses all further work
+            is_full = isinstance(error, lmdb.MapFullError)
+            raise OSError("it is at limits.store_mb" if is_full else str(error)) from error
+        for _ in spent:
+            self._held.popleft()
+        self._held.append((number, patch.cursor))
+
+    def close(self) -> None:
+        if self._environment:
+            self._environment.close()
+            self._environment = None
+
+    def _open(self, readonly: bool) -> lmdb.Environment:
+        # The state directory's own lock keeps other processes out.
+        return lmdb.open(
+            str(self._path),
+            subdir=False,
+            lock=False,
+            readonly=readonly,
+            map_size=self._max_bytes,
+            mode=0o640,
+            lib_version=_LIB_VERSION,
+        )

@@ -1,0 +1,137 @@
+"""Keeps a running sidecar's state on disk. Trouble with the disk is reported, never raised."""
+
+import asyncio
+import json
+from collections import deque
+
+from authroute.config.schema import Config
+from authroute.routing.state import State
+from authroute.storage.checkpoints.patches import Patch
+from authroute.storage.folder import Folder
+from authroute.storage.frames import NewerFormatError
+from authroute.storage.journal.entries import Entry
+from authroute.storage.journal.writer import Journal
+from authroute.storage.recovery import Recovered, recover
+from authroute.storage.worker import Worker
+
+_CLOSE_S, _WATCH_S = 2.0, 0.05
+
+
+class Unkept:
+    """Stands in when the directory must not be touched. Routing goes on, from memory alone."""
+
+    def __init__(self, state: State, why: str) -> None:
+        self.state, self._why = state, why
+        self.found: dict[str, str] = {}
+        self.backlog = 0
+
+    def append(self, entry: Entry) -> None: ...
+
+    def is_saving(self) -> bool:
+        return False
+
+    async def flush(self) -> bool:
+        return False
+
+    def checkpoint(self) -> None: ...
+
+    def problems(self) -> dict[str, str]:
+        return {"store": f"nothing is saved, and the directory is left untouched: {self._why}"}
+
+    def close(self) -> None: ...
+
+
+class Keeper:
+    def __init__(self, folder: Folder, recovered: Recovered, loop: asyncio.AbstractEventLoop):
+        self.state, self._cutter, self._store = recovered[:3]
+        self.found: dict[str, str] = {}  # damage, and threads that died
+        if recovered.store_damage:
+            folder.store.replace(folder.damaged)
+            self.found["store"] = (
+                f"it was damaged ({recovered.store_damage}) and is set aside as "
+                f"{folder.damaged.name}; state was rebuilt from the journal"
+            )
+        if recovered.journal_damage:
+            self.found["journal"] = f"damaged records were skipped: {recovered.journal_damage[0]}"
+        self._folder, self._loop = folder, loop
+        self._waiters: deque[tuple[int, asyncio.Future[bool]]] = deque()
+        self._watchdog: asyncio.TimerHandle | None = None
+        max_bytes = self.state.router.config.limits.journal_mb << 20
+        self._journal = Journal(folder.journal, recovered.sequence, max_bytes, self._on_written)
+        self._journal.checkpointed = recovered.checkpointed
+        self.append = self._journal.append
+        self._patch: Patch | None = self._cutter.cut(recovered.sequence)
+        self._hinted: list[object] | None = None
+        self._committer = Worker("checkpoint", self._commit, 1.0, 10.0)
+
+    @property
+    def backlog(self) -> int:
+        """Journal records that no checkpoint holds yet."""
+        return self._journal.sequence - self._journal.checkpointed
+
+    def is_saving(self) -> bool:
+        return self._journal.trouble() is None
+
+    def flush(self) -> "asyncio.Future[bool]":
+        """Whether all that was appended is written, in good time."""
+        future = self._loop.create_future()
+        self._waiters.append((self._journal.sequence, future))
+        self._journal.hurry()
+        if self._journal.written == self._journal.sequence:
+            self._release()
+        elif not self._watchdog:
+            self._watchdog = self._loop.call_later(_WATCH_S, self._watch)
+        return future
+
+    def checkpoint(self) -> None:
+        for part, has_died in (
+            ("journal", self._journal.revive()),
+            ("store", self._committer.revive()),
+        ):
+            if has_died:
+                self.found[part] = "its writer thread died, and was restarted"
+        if self._patch is None:
+            self._patch = self._cutter.cut(self._journal.sequence)
+            self._committer.wake()
+
+    def problems(self) -> dict[str, str]:
+        troubles = {"journal": self._journal.trouble(), "store": self._committer.trouble()}
+        return {part: f"not saving: {what}" for part, what in troubles.items() if what}
+
+    def close(self) -> None:
+        self._journal.close(_CLOSE_S)
+        self.checkpoint()
+        self._committer.stop(_CLOSE_S)
+
+    def _on_written(self) -> None:
+        if self._waiters:
+            self._loop.call_soon_threadsafe(self._release)
+
+    def _release(self, gives_up: bool = False) -> None:
+        written = self._journal.written
+        while self._waiters and (gives_up or self._waiters[0][0] <= written):
+            sequence, future = self._waiters.popleft()
+            if not future.done():
+                future.set_result(sequence <= written)
+
+    def _watch(self) -> None:
+        """One timer serves all waiters. It gives up on a disk in trouble, not on a busy CPU."""
+        self._release(gives_up=not self.is_saving())
+        self._watchdog = self._loop.call_later(_WATCH_S, self._watch) if self._waiters else None
+
+    def _commit(self) -> None:
+        if not (patch := self._patch):
+            return
+        self._store.commit(patch)
+        self._journal.checkpointed, self._patch = patch.sequence, None
+        drains = [each for each in patch.meta["commands"] if each["kind"] == "drain"]
+        if drains != self._hinted and (drains or self._folder.drains.exists()):
+            self._folder.drains.write_text(json.dumps(drains))
+            self._hinted = drains
+
+
+def keep(folder: Folder, config: Config, loop: asyncio.AbstractEventLoop) -> Keeper | Unkept:
+    try:
+        return Keeper(folder, recover(folder, config), loop)
+    except (NewerFormatError, OSError) as error:
+        return Unkept(State(config), str(error))

@@ -1,0 +1,73 @@
+"""An A/B/n test on the two-proportion z-test (thesis 3.1 and 3.2.1).
+
+A fixed test splits evenly until each arm has `size` outcomes, and then keeps the earliest in
+static order that the best does not beat. A sequential test drops an arm as soon as the best beats
+it by a bound that holds under repeated looks, and ends like the fixed one.
+"""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array, Record
+from authroute.payments.records import Result
+from authroute.statistics.proportions import normal_below, two_proportion_z
+from authroute.statistics.sequential import critical_z
+from authroute.strategies.published.chances import favour_best
+from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, count_outcome, node_of
+from authroute.strategies.settings import Settings
+
+_SEQUENTIAL = 1
+_TIGHTEST_AT = 100.0  # outcomes an arm
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    settings, scratch = bandits.settings[0], bandits.scratch
+    values, wins, tries = scratch[0], scratch[1], scratch[2]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        count, best = len(candidates), 0
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            wins[index], tries[index] = arm.test_wins, arm.test_tries
+            if (wins[index] + 1) / (tries[index] + 2) > (wins[best] + 1) / (tries[best] + 2):
+                best = index
+        is_over = True
+        for index in range(count):
+            z = two_proportion_z(wins[best], tries[best], wins[index], tries[index])
+            values[index] = not _is_beaten(settings, z, min(tries[best], tries[index]), count)
+            is_over &= tries[index] >= settings.size or not values[index]
+        if is_over:
+            for index in range(count):
+                values[index] *= count - index
+        favour_best(candidates, values, 0.0)
+
+
+@kernel
+def _is_beaten(settings: Record, z: float, tries: float, arms: int) -> bool:
+    error = settings.significance / max(arms - 1, 1)
+    if settings.design == _SEQUENTIAL and tries:
+        return z > critical_z(tries, _TIGHTEST_AT, error)
+    return tries >= settings.size and 2 * normal_below(-z) < error
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        arm = count_outcome(bandits, payment, outcomes[i])
+        if arm.test_tries < bandits.settings[0].size:
+            arm.test_tries += 1
+            arm.test_wins += outcomes[i].result == Result.APPROVED
+
+
+class AbTest(Keyed):
+    class Parameters(Settings):
+        design: Literal["fixed", "sequential"] = "fixed"
+        size: Annotated[int, Field(ge=1)] = 1000
+        significance: Annotated[float, Field(gt=0, lt=1)] = 0.05
+
+    fields: ClassVar[Fields] = [("test_tries", "f8"), ("test_wins", "f8")]
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

@@ -1,0 +1,65 @@
+"""Exp3.1 (thesis 3.3.6, as Auer, Cesa-Bianchi, Freund and Schapire give it).
+
+In epoch r, a share g = 2^-r explores. An approval counts as 1 / (its chance when it was routed).
+The weights restart when the best total passes K ln K / (e - 1) * 4^r - K / g.
+"""
+
+import math
+from typing import ClassVar
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array
+from authroute.payments.records import Result
+from authroute.strategies.published.chances import boltzmann
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    Preferences,
+    arm_of,
+    count_outcome,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    values = bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        epoch = bandits.table.rows[node].epoch
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            learned = arm.log_weight if arm.epoch == epoch else 0.0
+            values[index] = learned + value_of(bandits, option.acquirer)
+        boltzmann(candidates, values, 1.0, 1 / (1 << epoch))
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        outcome, arms = outcomes[i], max(payment.candidates, 2)
+        arm = count_outcome(bandits, payment, outcome)
+        key = bandits.table.rows[arm.link]  # its `gain` is the best arm's
+        if outcome.result == Result.APPROVED:
+            share = 1 / (1 << key.epoch)
+            chance = payment.chance if outcome.acquirer == payment.advised else 1.0
+            reward = 1 / max(chance, share / arms)
+            if arm.epoch != key.epoch:
+                arm.epoch, arm.log_weight = key.epoch, 0
+            arm.log_weight += share * reward / arms
+            arm.gain += reward
+            key.gain = max(key.gain, arm.gain)
+        first_bound = arms * math.log(arms) / (math.e - 1)
+        while key.gain > (1 << key.epoch) * (first_bound * (1 << key.epoch) - arms):
+            key.epoch += 1
+
+
+class Exp31(Keyed):
+    class Parameters(Settings):
+        initial: Preferences  # the logarithm of each weight at the start of an epoch
+
+    fields: ClassVar[Fields] = [("log_weight", "f8"), ("gain", "f8"), ("epoch", "i8")]
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

@@ -1,0 +1,67 @@
+"""The Gittins index (thesis 3.3.8) of each arm's Beta(wins + 1, losses + 1). The highest wins.
+
+An index is the sure rate for which one would give the arm up. It is tabulated by dynamic
+programming for the first 128 outcomes. After that, its excess over the mean shrinks as 1 / n.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from authroute.arrays.jit import allocating_kernel, kernel
+from authroute.arrays.types import Array
+from authroute.strategies.base import OpenTable
+from authroute.strategies.published.chances import favour_best
+from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, node_of
+from authroute.strategies.settings import Settings
+
+_TABULATED, _HORIZON, _SURE_RATES = 128, 512, 512
+
+
+class Gittins(Keyed):
+    class Parameters(Settings):
+        discount: Annotated[float, Field(gt=0, le=0.995)] = 0.99
+
+    def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
+        super().__init__(parameters, key, open_table)
+        self.indices = _tabulate(self.bandits.settings["discount"][0])
+
+    def rank(self, payments: Array, options: Array) -> None:
+        _rank(self.bandits, self.indices, payments, options)
+
+
+@allocating_kernel
+def _tabulate(discount: float) -> Array:
+    """Indices by [tries, wins]: where the worth of playing on crosses that of the sure rate."""
+    indices = np.zeros((_TABULATED + 1, _TABULATED + 1))
+    last_gain, worth = np.zeros_like(indices), np.zeros(_HORIZON + 1)
+    for sure in np.linspace(0, 1, _SURE_RATES + 1):
+        worth[:] = np.maximum((np.arange(_HORIZON + 1) + 1) / (_HORIZON + 2), sure)
+        for tries in range(_HORIZON - 1, -1, -1):
+            for wins in range(tries + 1):
+                rate = (wins + 1) / (tries + 2)
+                later = rate * worth[wins + 1] + (1 - rate) * worth[wins]
+                gain = (1 - discount) * rate + discount * later - sure
+                worth[wins] = sure + max(gain, 0)
+                if tries <= _TABULATED:
+                    if gain <= 0 < last_gain[tries, wins]:
+                        overshoot = gain / (gain - last_gain[tries, wins]) / _SURE_RATES
+                        indices[tries, wins] = sure - overshoot
+                    last_gain[tries, wins] = gain
+    return indices
+
+
+@kernel
+def _rank(bandits: Bandits, indices: Array, payments: Array, options: Array) -> None:
+    values = bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            scale = _TABULATED / max(arm.tries, _TABULATED)
+            tries, wins = round(arm.tries * scale), round(arm.wins * scale)
+            excess = indices[tries, wins] - (wins + 1) / (tries + 2)
+            values[index] = (arm.wins + 1) / (arm.tries + 2) + scale * excess
+        favour_best(candidates, values, 0.0)

@@ -1,0 +1,87 @@
+"""The gradient bandit (thesis 3.3.5): chances are the softmax of preferences Q, and after each
+outcome Q(a) += recency * (reward - mean reward) * ([a was used] - chance(a)).
+
+Acquirers that have no outcome yet share one preference, kept in the key's own row.
+"""
+
+import math
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields, mark_changed
+from authroute.arrays.types import Array, Record
+from authroute.payments.records import Result
+from authroute.strategies.published.chances import boltzmann
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    Preferences,
+    arm_of,
+    count_outcome,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    values = bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            learned = arm.preference if arm.tries else bandits.table.rows[node].preference
+            values[index] = learned + value_of(bandits, option.acquirer)
+        boltzmann(candidates, values, 1.0, 0.0)
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    rows = bandits.table.rows
+    for i, payment in enumerate(payments):
+        used = count_outcome(bandits, payment, outcomes[i])
+        key = rows[used.link]
+        if used.tries == 1:
+            used.preference = key.preference
+        surprise = (outcomes[i].result == Result.APPROVED) - key.wins / key.tries
+        step = bandits.settings[0].recency * surprise
+        total, untried_weight = _weigh(bandits, key, used, max(payment.candidates, 2))
+        key.preference -= step * untried_weight / total
+        cell = key.sibling
+        while cell:
+            rows[cell].preference -= step * rows[cell].weight / total
+            mark_changed(bandits.table, cell)
+            cell = rows[cell].sibling
+        used.preference += step
+
+
+@kernel
+def _weigh(bandits: Bandits, key: Record, used: Record, offered: int) -> tuple[float, float]:
+    """Set each arm's softmax weight. Returns their total, and that of an untried arm."""
+    base = used.preference + value_of(bandits, used.key)
+    total, untried_start, cell = 0.0, 0.0, key.sibling
+    for entry in bandits.named:
+        untried_start += entry.value
+    while cell:
+        arm = bandits.table.rows[cell]
+        start = value_of(bandits, arm.key)
+        gap = arm.preference + start - base
+        arm.weight = math.exp(min(gap, 500.0)) if gap else 1.0
+        total, untried_start, offered = total + arm.weight, untried_start - start, offered - 1
+        cell = arm.sibling
+    if offered <= 0:
+        return total, 0.0
+    untried = math.exp(min(key.preference + untried_start / offered - base, 500.0))
+    return total + offered * untried, untried
+
+
+class Gradient(Keyed):
+    class Parameters(Settings):
+        recency: Annotated[float, Field(gt=0, le=100)] = 0.11
+        initial: Preferences  # each Q at the start
+
+    fields: ClassVar[Fields] = [("preference", "f8"), ("weight", "f8")]
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

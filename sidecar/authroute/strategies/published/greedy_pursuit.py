@@ -1,0 +1,76 @@
+"""Greedy and pursuit (thesis 3.3.2 and 3.3.3): Q += recency * (reward - Q), for the arm used.
+
+The best Q goes first, but for a share e of payments at the t-th outcome. By schedule, e is
+`exploration`, exploration / t, or exploration * ln(t) / t, spread evenly; or 4 / (4 + m^2) for
+the arm taken least, m times. A recency of 0 makes Q the plain mean.
+"""
+
+import math
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array
+from authroute.payments.records import Result
+from authroute.strategies.published.chances import favour_best
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    Preferences,
+    Share,
+    arm_of,
+    count_outcome,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+_CONSTANT, _DECREASING, _GREEDY_MIX, _LEAST_TAKEN = range(4)
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    settings, values = bandits.settings[0], bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        least, fewest = 0, math.inf
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            values[index] = arm.value if arm.tries else value_of(bandits, option.acquirer)
+            if arm.tries < fewest:
+                least, fewest = index, arm.tries
+        share, turn = settings.exploration, bandits.table.rows[node].tries + 1
+        if settings.schedule == _LEAST_TAKEN:
+            share = 4 / (4 + fewest**2)
+            favour_best(candidates, values, 0.0)
+            for index, option in enumerate(candidates):
+                option.chance = (1 - share) * option.chance + share * (index == least)
+            continue
+        if settings.schedule != _CONSTANT:
+            share *= (math.log(turn) if settings.schedule == _GREEDY_MIX else 1) / turn
+        favour_best(candidates, values, min(share, 1.0))
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    recency = bandits.settings[0].recency
+    for i, payment in enumerate(payments):
+        outcome = outcomes[i]
+        arm = count_outcome(bandits, payment, outcome)
+        if arm.tries == 1:
+            arm.value = value_of(bandits, outcome.acquirer)
+        step = recency if recency else 1 / arm.tries
+        arm.value += step * ((outcome.result == Result.APPROVED) - arm.value)
+
+
+class GreedyPursuit(Keyed):
+    class Parameters(Settings):
+        exploration: Annotated[float, Field(ge=0)] = 0.1
+        recency: Share = 0.01
+        schedule: Literal["constant", "decreasing", "greedy-mix", "least-taken"] = "constant"
+        initial: Preferences  # each Q at the start
+
+    fields: ClassVar[Fields] = [("value", "f8")]
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

@@ -1,0 +1,130 @@
+"""The common ground of strategies that run one bandit per key, with nothing shared between keys.
+
+A subclass names its parameters, any extra fields of its rows, and two kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, ClassVar, NamedTuple, get_args
+
+import numpy as np
+from pydantic import Field
+
+from authroute.arrays.hashing import digest, mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields, Table, find_cell, find_node, touch_cell, touch_node
+from authroute.arrays.types import Array, Record
+from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.names import name_of
+from authroute.payments.records import MAX_OPTIONS, Result
+from authroute.statistics.proportions import wilson
+from authroute.strategies.base import Estimate, OpenTable, Strategy
+from authroute.strategies.settings import Settings
+
+NAMED = np.dtype([("name", "u8"), ("value", "f8")])
+Preferences = Annotated[dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]], Field(default={})]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Bandits(NamedTuple):
+    table: Table
+    key_mask: int
+    settings: Array  # one record: the parameters, with each choice as its index
+    named: Array  # the parameter that maps names to numbers, if there is one
+    scratch: Array
+
+
+@kernel
+def key_of(payment: Record, key_mask: int) -> np.uint64:
+    values = (
+        payment.company,
+        payment.merchant,
+        payment.issuer_country,
+        payment.issuer,
+        np.uint64(payment.bin6) << np.uint64(32) | np.uint64(payment.bin8),
+        payment.variant,
+        payment.interaction,
+        payment.currency,
+    )
+    key = np.uint64(payment.attempt > 0)  # a retry is a card that has already failed once
+    for index in range(len(values)):
+        if key_mask >> index & 1:
+            key = mix(key, values[index])
+    return mix(key, np.uint64(key_mask))
+
+
+@kernel
+def node_of(bandits: Bandits, payment: Record) -> int:
+    return find_node(bandits.table, key_of(payment, bandits.key_mask))
+
+
+@kernel
+def arm_of(bandits: Bandits, node: int, option: Record) -> Record:
+    """An option's row. Also sets its rate and, until a strategy knows better, its score."""
+    arm = bandits.table.rows[find_cell(bandits.table, node, option.acquirer)]
+    option.rate = option.score = (arm.wins + 1) / (arm.tries + 2)
+    return arm
+
+
+@kernel
+def value_of(bandits: Bandits, name: np.uint64) -> float:
+    for entry in bandits.named:
+        if entry.name == name_of(name):
+            return entry.value
+    return 0.0
+
+
+@kernel
+def count_outcome(bandits: Bandits, payment: Record, outcome: Record) -> Record:
+    """Add an outcome to its node and its arm. Returns the arm, whose `link` is the node."""
+    table = bandits.table
+    node = touch_node(table, key_of(payment, bandits.key_mask))
+    arm = table.rows[touch_cell(table, node, outcome.acquirer)]
+    for row in (table.rows[node], arm):
+        row.tries += 1
+        row.wins += outcome.result == Result.APPROVED
+    return arm
+
+
+@kernel
+def count_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        count_outcome(bandits, payment, outcomes[i])
+
+
+class Keyed(Strategy):
+    keyed = True
+    fields: ClassVar[Fields] = []
+    rank_all: Callable[[Bandits, Array, Array], None]
+    learn_all: Callable[[Bandits, Array, Array], None] = staticmethod(count_outcomes)
+
+    def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
+        numbers, named = {"unused": 0.0}, []
+        for name, value in parameters:
+            if isinstance(value, dict):
+                named = [(name_of(digest(entry)), number) for entry, number in value.items()]
+            elif isinstance(value, str):
+                numbers[name] = get_args(self.Parameters.model_fields[name].annotation).index(value)
+            else:
+                numbers[name] = value
+        self.bandits = Bandits(
+            open_table("keys", [("tries", "f8"), ("wins", "f8"), *self.fields]),
+            sum(1 << KEY_FIELDS.index(field) for field in set(key)),
+            np.array([tuple(numbers.values())], [(name, "f8") for name in numbers]),
+            np.array(named, NAMED),
+            np.zeros((4, MAX_OPTIONS)),
+        )
+
+    def rank(self, payments: Array, options: Array) -> None:
+        self.rank_all(self.bandits, payments, options)
+
+    def learn(self, payments: Array, outcomes: Array) -> None:
+        self.learn_all(self.bandits, payments, outcomes)
+
+    def inspect(self, payment: Array, options: Array) -> list[Estimate]:
+        node = node_of(self.bandits, payment[0])
+        estimates = []
+        for option in options[0, : payment["candidates"][0]].copy():
+            arm = arm_of(self.bandits, node, option)
+            low, high = wilson(arm["wins"], arm["tries"])
+            estimates.append(Estimate(option["rate"], low, high, arm["tries"], "key"))
+        return estimates

@@ -1,0 +1,68 @@
+"""Multi-fingered Thompson sampling (Lucid Software): a Beta for each arm and payout.
+
+Arms are ranked by the sum of samples times the payouts' values. Counts are never scaled by value.
+The cube root of such a sum is close to normal, which gives each arm's chance of being the highest.
+With no payouts configured, any approval is worth 1.
+"""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import find_cell, touch_cell
+from authroute.arrays.types import Array
+from authroute.payments.names import name_of
+from authroute.payments.records import Result
+from authroute.strategies.published.chances import match_normals
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    arm_of,
+    count_outcome,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    table, scratch = bandits.table, bandits.scratch
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            mean, variance = (0.0, 0.0) if len(bandits.named) else _beta(arm.wins, arm.tries)
+            for payout in bandits.named:
+                finger = table.rows[find_cell(table, node, mix(option.acquirer, payout.name))]
+                rate, spread = _beta(finger.wins, arm.tries)
+                mean, variance = mean + payout.value * rate, variance + payout.value**2 * spread
+            root, relative = mean ** (1 / 3), variance / (9 * mean**2)
+            scratch[0, index], scratch[1, index] = root * (1 - relative), root * math.sqrt(relative)
+        match_normals(candidates, scratch)
+
+
+@kernel
+def _beta(wins: float, tries: float) -> tuple[float, float]:
+    rate = (wins + 1) / (tries + 2)
+    return rate, rate * (1 - rate) / (tries + 3)
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        outcome = outcomes[i]
+        node = count_outcome(bandits, payment, outcome).link
+        if outcome.result == Result.APPROVED and value_of(bandits, outcome.payout):
+            finger = mix(outcome.acquirer, name_of(outcome.payout))
+            bandits.table.rows[touch_cell(bandits.table, node, finger)].wins += 1
+
+
+class MultiFingered(Keyed):
+    class Parameters(Settings):
+        payouts: dict[str, Annotated[float, Field(gt=0, le=1e12)]] = Field({}, max_length=15)
+
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

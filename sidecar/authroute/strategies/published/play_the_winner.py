@@ -1,0 +1,60 @@
+"""Play the Winner (thesis A.1): stay with an acquirer until it has failed `threshold` times.
+
+The current acquirer is the one dropped longest ago, so any subset or order can be offered.
+"""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array
+from authroute.payments.records import Result
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    Preferences,
+    arm_of,
+    count_outcome,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        current, best = 0, (-1e300, 0.0)
+        for index, option in enumerate(candidates):
+            standing = -arm_of(bandits, node, option).dropped, value_of(bandits, option.acquirer)
+            option.score, option.chance = standing[0], 0
+            if standing > best:
+                current, best = index, standing
+        candidates[current].chance = 1
+
+
+@kernel
+def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        outcome = outcomes[i]
+        arm = count_outcome(bandits, payment, outcome)
+        key = bandits.table.rows[arm.link]  # its `dropped` counts all the drops
+        has_waited = not arm.dropped or key.dropped - arm.dropped >= max(payment.candidates - 1, 1)
+        is_current = has_waited and (outcome.acquirer == payment.advised or not payment.advised)
+        if is_current and outcome.result != Result.APPROVED:
+            arm.failures += 1
+            if arm.failures >= bandits.settings[0].threshold:
+                key.dropped += 1
+                arm.dropped, arm.failures = key.dropped, 0
+
+
+class PlayTheWinner(Keyed):
+    class Parameters(Settings):
+        threshold: Annotated[int, Field(ge=1)] = 11
+        initial: Preferences  # the highest goes first
+
+    fields: ClassVar[Fields] = [("failures", "f8"), ("dropped", "f8")]
+    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)

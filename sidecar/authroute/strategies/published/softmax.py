@@ -1,0 +1,42 @@
+"""Probability matching (thesis 3.3.8), on each arm's rate (wins + 1) / (tries + 2).
+
+Chances go as exp(rate / T), where T is `temperature`, or temperature / t at the t-th outcome.
+GaussMatch instead takes each rate as normal, and uses its chance of being the highest.
+"""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+from authroute.strategies.published.chances import boltzmann, match_normals
+from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, node_of
+from authroute.strategies.settings import Settings
+
+_FIXED, _DECREASING, _GAUSS_MATCH = range(3)
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    settings, scratch = bandits.settings[0], bandits.scratch
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            rate = scratch[0, index] = (arm.wins + 1) / (arm.tries + 2)
+            scratch[1, index] = math.sqrt(rate * (1 - rate) / (arm.tries + 3))
+        if settings.schedule == _GAUSS_MATCH:
+            match_normals(candidates, scratch)
+        else:
+            turn = bandits.table.rows[node].tries + 1 if settings.schedule == _DECREASING else 1.0
+            boltzmann(candidates, scratch[0], settings.temperature / turn, 0.0)
+
+
+class Softmax(Keyed):
+    class Parameters(Settings):
+        temperature: Annotated[float, Field(gt=0)] = 0.02
+        schedule: Literal["fixed", "decreasing", "gauss-match"] = "fixed"
+
+    rank_all = staticmethod(_rank)

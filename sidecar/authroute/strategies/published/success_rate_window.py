@@ -1,0 +1,42 @@
+"""The best success rate over each acquirer's latest outcomes, with a share hedged over all.
+
+A reimplementation of the routing that Juspay's decision-engine describes. A window starts full
+of successes, so a new acquirer is tried.
+"""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array
+from authroute.strategies.published.chances import favour_best
+from authroute.strategies.published.keyed import Bandits, Keyed, Share, arm_of, node_of
+from authroute.strategies.published.window import (
+    WINDOW_FIELDS,
+    Window,
+    failures_within,
+    record_outcomes,
+)
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    settings, values = bandits.settings[0], bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            failures = failures_within(arm_of(bandits, node, option), int(settings.window))
+            values[index] = 1 - failures / settings.window
+        favour_best(candidates, values, settings.hedging)
+
+
+class SuccessRateWindow(Keyed):
+    class Parameters(Settings):
+        window: Annotated[Window, Field(ge=1)] = 125
+        hedging: Share = 0.05
+
+    fields: ClassVar[Fields] = WINDOW_FIELDS
+    rank_all, learn_all = staticmethod(_rank), staticmethod(record_outcomes)

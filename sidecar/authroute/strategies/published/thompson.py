@@ -1,0 +1,83 @@
+"""Thompson sampling (thesis 3.3.7), from Beta(1, 1).
+
+Each acquirer goes first as often as its sample would be the highest. That chance is worked out
+and not sampled, so that it can be stated: exactly for two arms with few outcomes, and otherwise
+by taking each Beta's log-odds as normal.
+"""
+
+import math
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+from authroute.strategies.published.chances import match_normals
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    Preferences,
+    arm_of,
+    node_of,
+    value_of,
+)
+from authroute.strategies.settings import Settings
+
+_MOST_EXACT_TERMS = 12
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    scratch = bandits.scratch
+    wins, losses = scratch[2], scratch[3]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        for index, option in enumerate(candidates):
+            arm, start = arm_of(bandits, node, option), round(value_of(bandits, option.acquirer))
+            wins[index] = 1 + arm.wins + max(start, 0)
+            losses[index] = 1 + arm.tries - arm.wins + max(-start, 0)
+        if (
+            len(candidates) == 2
+            and min(wins[0], losses[0], wins[1], losses[1]) <= _MOST_EXACT_TERMS
+        ):
+            candidates[0].chance = _beats(wins[0], losses[0], wins[1], losses[1])
+            candidates[1].chance = 1 - candidates[0].chance
+            continue
+        for index in range(len(candidates)):
+            scratch[0, index] = math.log(_exp_digamma(wins[index]) / _exp_digamma(losses[index]))
+            scratch[1, index] = math.sqrt(_trigamma(wins[index]) + _trigamma(losses[index]))
+        match_normals(candidates, scratch)
+
+
+@kernel
+def _beats(a: float, b: float, c: float, d: float) -> float:
+    """P(Beta(a, b) > Beta(c, d)). By symmetry, the sum runs over the smallest of the four."""
+    least = min(a, b, c, d)
+    if least in (a, d):
+        return _series(a, b, c, d) if least == a else _series(d, c, b, a)
+    return 1 - (_series(c, d, a, b) if least == c else _series(b, a, d, c))
+
+
+@kernel
+def _series(a: float, b: float, c: float, d: float) -> float:
+    lgamma = math.lgamma
+    term = total = math.exp(lgamma(b + d) + lgamma(c + d) - lgamma(b + c + d) - lgamma(d))
+    for n in range(int(a) - 1):
+        term *= (c + n) * (b + n) / ((b + c + d + n) * (n + 1))
+        total += term
+    return min(total, 1.0)
+
+
+@kernel
+def _exp_digamma(x: float) -> float:
+    return x - 0.5 + 1 / (24 * x - 8)
+
+
+@kernel
+def _trigamma(x: float) -> float:
+    inverse = 1 / x
+    return inverse * (1 + inverse * (0.5 + inverse / 6))
+
+
+class Thompson(Keyed):
+    class Parameters(Settings):
+        initial: Preferences  # imagined approvals at the start, or declines if negative
+
+    rank_all = staticmethod(_rank)

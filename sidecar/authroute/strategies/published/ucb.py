@@ -1,0 +1,50 @@
+"""Upper confidence bound (thesis 3.3.4): the highest mean + exploration * sqrt(ln t / n).
+
+Each arm is tried once first. With a `window`, the mean and n are of its latest outcomes only.
+"""
+
+import math
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array
+from authroute.strategies.published.chances import favour_best
+from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, node_of
+from authroute.strategies.published.window import (
+    WINDOW_FIELDS,
+    Window,
+    failures_within,
+    record_outcomes,
+)
+from authroute.strategies.settings import Settings
+
+_UNTRIED = 1e30
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    settings, values = bandits.settings[0], bandits.scratch[0]
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        log_turn = math.log(bandits.table.rows[node].tries + 1)
+        for index, option in enumerate(candidates):
+            arm = arm_of(bandits, node, option)
+            tries, wins = arm.tries, arm.wins
+            if settings.window:
+                tries = min(tries, settings.window)
+                wins = tries - failures_within(arm, int(settings.window))
+            bonus = settings.exploration * math.sqrt(log_turn / tries)
+            values[index] = wins / tries + bonus if tries else _UNTRIED
+        favour_best(candidates, values, 0.0)
+
+
+class Ucb(Keyed):
+    class Parameters(Settings):
+        exploration: Annotated[float, Field(gt=0, le=100)] = 0.3
+        window: Window = 0
+
+    fields: ClassVar[Fields] = WINDOW_FIELDS
+    rank_all, learn_all = staticmethod(_rank), staticmethod(record_outcomes)

@@ -1,0 +1,36 @@
+"""A fixed split, which learns nothing: the 95/5 practice of the thesis's section 2.4.
+
+With no `weights` for the acquirers offered, the first gets `first_share` and the rest share alike.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array
+from authroute.strategies.published.keyed import Bandits, Keyed, Share, arm_of, node_of, value_of
+from authroute.strategies.settings import Settings
+
+
+@kernel
+def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
+    for i, payment in enumerate(payments):
+        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        total, others = 0.0, len(candidates) - 1
+        for option in candidates:
+            arm_of(bandits, node, option)
+            option.score = option.chance = value_of(bandits, option.acquirer)
+            total += option.chance
+        first = bandits.settings[0].first_share if others else 1.0
+        for index, option in enumerate(candidates):
+            usual = (1 - first) / others if index else first
+            option.chance = option.chance / total if total else usual
+
+
+class WeightedSplit(Keyed):
+    class Parameters(Settings):
+        first_share: Share = 0.95
+        weights: dict[str, Annotated[float, Field(ge=0, le=1e9)]] = Field(default={})
+
+    rank_all = staticmethod(_rank)

@@ -1,0 +1,39 @@
+"""Each arm's latest outcomes, one bit each, for the strategies that look through a window."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array, Record
+from authroute.payments.records import Result
+from authroute.strategies.published.keyed import Bandits, count_outcome
+
+_WORDS = 16
+WINDOW_FIELDS: Fields = [("latest", "u8", (_WORDS,))]  # 1 for a failure; the newest bit is lowest
+Window = Annotated[int, Field(ge=0, le=64 * _WORDS)]
+
+
+@kernel
+def record_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        latest = count_outcome(bandits, payment, outcomes[i]).latest
+        carry = np.uint64(outcomes[i].result != Result.APPROVED)
+        for word in range(_WORDS):
+            latest[word], carry = (
+                latest[word] << np.uint64(1) | carry,
+                latest[word] >> np.uint64(63),
+            )
+
+
+@kernel
+def failures_within(arm: Record, window: int) -> int:
+    failures = 0
+    for word in range((window + 63) // 64):
+        bits = arm.latest[word] << np.uint64(max(64 * (word + 1) - window, 0))
+        while bits:
+            bits &= bits - np.uint64(1)
+            failures += 1
+    return failures

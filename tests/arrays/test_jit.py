@@ -1,0 +1,90 @@
+"""The kernels' cache, on a small package that is laid out like ours."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import ROOT
+
+CALLER = """# Größe: sources are UTF-8, whatever the locale.
+import sys
+import numpy as np
+from authroute.arrays.callee import step
+from authroute.arrays.jit import kernel
+
+@kernel
+def total(numbers, index):
+    return numbers[index] + step()
+
+def main():
+    print(total(np.arange(9)[:3], int(sys.argv[1])))
+"""
+CALLEE = "from authroute.arrays.jit import kernel\n@kernel\ndef step():\n    return {}\n"
+
+
+class Package:
+    def __init__(self, folder):
+        self.folder = folder
+        self.cache = folder / "cache"
+        self.arrays = folder / "authroute" / "arrays"
+        self.arrays.mkdir(parents=True)
+        (folder / "authroute" / "__init__.py").touch()
+        shutil.copy(ROOT / "sidecar/authroute/arrays/jit.py", self.arrays)
+        (self.arrays / "caller.py").write_text(CALLER, encoding="utf-8")
+        (self.arrays / "callee.py").write_text(CALLEE.format(10))
+
+    def run(self, index=1, **environment):
+        """What the kernel gave, or else the error; and whether it came from the cache."""
+        usual = {"AUTHROUTE_CACHE_DIR": str(self.cache), "NUMBA_DEBUG_CACHE": "1"}
+        done = subprocess.run(
+            [sys.executable, "-Bc", "from authroute.arrays.caller import main; main()", str(index)],
+            cwd=self.folder,
+            env=os.environ | usual | {"NUMBA_BOUNDSCHECK": "0"} | environment,
+            capture_output=True,
+            text=True,
+        )
+        was_cached = "data loaded" in done.stdout and "data saved" not in done.stdout
+        return (done.stderr or done.stdout).splitlines()[-1], was_cached
+
+
+@pytest.fixture
+def package(tmp_path):
+    made = Package(tmp_path)
+    assert made.run() == ("11", False)
+    return made
+
+
+def test_a_change_in_a_callees_file_is_never_served_from_the_cache(package):
+    assert package.run() == ("11", True)
+    (package.arrays / "callee.py").write_text(CALLEE.format(20))
+    assert package.run() == ("21", False)
+
+
+def flip_a_bit(data):
+    return data[: len(data) // 8] + bytes([data[len(data) // 8] ^ 16]) + data[len(data) // 8 + 1 :]
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: bytes(len(data)), flip_a_bit],
+    ids=["cut", "zeroed", "flipped"],
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(package, pattern, damage):
+    (file,) = package.cache.rglob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
+    assert [package.run(), package.run()] == [("11", False), ("11", True)]
+
+
+def test_it_runs_with_no_folder_for_the_cache_and_under_an_ascii_locale(package):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert package.run(**ascii_only) == ("11", True)
+    assert package.run(AUTHROUTE_CACHE_DIR=str(package.arrays / "jit.py" / "x")) == ("11", False)
+
+
+def test_bounds_checks_are_not_skipped_through_the_cache(package):
+    assert package.run(5) == ("15", True)
+    assert package.run(5, NUMBA_BOUNDSCHECK="1") == ("IndexError: index is out of bounds", False)

@@ -1,0 +1,90 @@
+import re
+
+import pytest
+
+from authroute.config.parsing import BadConfigError, parse_config
+from authroute.payments.masking import scrub
+from tests.harness import ROOT, run
+
+RULE = "[[rules]]\nname = '{}'\nmatch.{}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\nstratgy = 'ucb'", "line 2: stratgy: unknown key; did you mean 'strategy'?"),
+        ("mode = ", "not valid TOML"),
+        ("key = [\n'bin',\n]\nlive_percent = 101", "line 4: live_percent"),
+        ("[retry]\nmode = 'off'", "line 2: retry.mode: this key belongs elsewhere"),
+        (
+            "strategy = 'ucb'\n[parameters]\nwindw = 3",
+            "line 3: parameters.windw: not a parameter of ucb",
+        ),
+        (
+            RULE.format("a", "bin = '4'") + RULE.format("b", "bin = '411111'"),
+            "line 5: rules.name: 'b' can never",
+        ),
+        (
+            RULE.format("a", "bin = '40-44'")
+            + RULE.format("b", "bin = '45-49'")
+            + RULE.format("c", "bin = '4'"),
+            "'c' can never",
+        ),
+        (RULE.format("a", "bin = '5-4'"), "line 3: rules.match.bin: the range 5-4 is empty"),
+        (RULE.format("a", "issuer_country = 'UK'"), "'UK' is not a two-letter country code"),
+        (RULE.format("a", "min_amount_minor = 500"), "needs a currency"),
+        (RULE.format("a", "merchant = []"), "line 3"),
+        (RULE.format("a", "bin = '4111111111111111'"), "up to 8 leading digits"),
+        (RULE.format("default", "bin = '4'"), "the name 'default' is taken"),
+        (
+            "acquirers.a.min_percent = 60\nacquirers.b.min_percent = 50",
+            "line 2: acquirers.b.min_percent: minimum shares add up to 110%",
+        ),
+        (
+            "acquirers.a.max_percent = 40\nacquirers.b.max_percent = 50",
+            "maximum shares add up to 90%",
+        ),
+        ("strategy = 'ucb'\nacquirers.a.min_percent = 5", "line 1: strategy: 'ucb' cannot weigh"),
+        ("objective = 'net-value'", "needs margin_percent"),
+        (
+            "acquirers.a.fees.fixed_minor.EUR = 1\nacquirers.b.fees.fixed_minor.USD = 1",
+            "give a fee in USD too",
+        ),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(text, message):
+    with pytest.raises(BadConfigError, match=re.escape(message)):
+        parse_config(text.encode())
+
+
+def test_a_file_saved_on_windows_reads_the_same():
+    text = "mode = 'shadow'\n" + RULE.format("é", "bin = 411111")
+    assert parse_config(text.replace("\n", "\r\n").encode("utf-8-sig")) == parse_config(
+        text.encode()
+    )
+
+
+def test_every_example_is_valid():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    blocks = [
+        block
+        for page in pages
+        for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)
+    ]
+    assert blocks and all(parse_config(block.encode()) for block in blocks)
+    assert "is good" in run("authroute", "check-config", ROOT / "deploy" / "authroute.toml").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "scrubbed"),
+    [
+        ("x4111111111111111y", "x************1111y"),
+        ("3782-822463-10005", "****-******-*0005"),
+        ("order 12 5555 5555 5555 4444 2027", "order 12 **** **** **** 4444 2027"),
+        ("41111111111111110127", "****************0127"),
+        ("4111111111111112", "4111111111111112"),
+        ("2027-01-01 1798761600000", "2027-01-01 1798761600000"),
+    ],
+)
+def test_card_numbers_are_masked(text, scrubbed):
+    assert scrub(text) == scrubbed
