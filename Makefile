@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PROTO_OUT ?= clients/python
-KERNEL_TESTS := tests/arrays/test_structures.py tests/routing tests/strategies \
+KERNEL_TESTS := tests/arrays/test_structures.py tests/payments tests/routing tests/strategies \
 	tests/storage/test_formats.py tests/fleet/test_exchange.py
 export PATH := $(abspath $(BIN)):$(PATH)
 

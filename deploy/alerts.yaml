@@ -11,7 +11,7 @@ groups:
           summary: "The sidecar on {{ $labels.instance }} is absent or still loading"
       - alert: AuthrouteFallbacks
         expr: >-
-          sum by (instance) (rate(authroute_decisions_total{source="fallback"}[5m])) > 0.01 * sum by (instance) (rate(authroute_decisions_total[5m]))
+          sum by (instance) (rate(authroute_decisions_total{source="fallback",reason!~"may-be-charged|never-retry|no-attempts-left"}[5m])) > 0.01 * sum by (instance) (rate(authroute_decisions_total[5m]))
         for: 5m
         labels: {priority: warning}
         annotations:

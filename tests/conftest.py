@@ -24,6 +24,12 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(autouse=True, scope="session")
+def client_directory(tmp_path_factory):
+    """Clients would otherwise keep their restrictions in the home folder."""
+    os.environ["AUTHROUTE_CLIENT_DIR"] = str(tmp_path_factory.mktemp("clients"))
+
+
 @pytest.fixture
 def new_sidecar():
     """Makes sidecars, not yet started, and ends them after the test."""

@@ -7,15 +7,16 @@ from authroute.arrays.hashing import digest
 from authroute.config.parsing import parse_config
 from authroute.payments.batches import DECISION, places
 from authroute.payments.reading import payments_with
-from authroute.payments.records import OPTION, OUTCOME, Result
+from authroute.payments.reasons import Result
+from authroute.payments.records import OPTION, OUTCOME
 from authroute.routing.router import Router
 
 START = 1_800_000_000.0
 
 
 class Desk:
-    def __init__(self, config="", seed=0):
-        self.router = Router(parse_config(config.encode()), Tables(20_000))
+    def __init__(self, config="", seed=0, repeats=None):
+        self.router = Router(parse_config(config.encode()), Tables(20_000), repeats)
         self.now, self.rng = START, np.random.default_rng(seed)
 
     def payments(self, count=1, attempt=0, amount_minor=1000, **texts):

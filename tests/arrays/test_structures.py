@@ -34,14 +34,19 @@ def test_a_table_agrees_with_a_dict_on_what_it_keeps_and_survives_reindexing(wri
             assert counts == [model[node].get(cell, 0) for cell in range(10)]
 
 
-@given(st.integers(1, 40), st.lists(st.integers(0, 99), unique=True))
-def test_recent_holds_exactly_the_latest(capacity, numbers):
-    ring, copy = recent.new_recent(capacity), recent.new_recent(capacity)
-    for number in numbers:
-        recent.remember(ring, key(number), bool(number % 2))
-    copy.digests[:], copy.added[:] = ring.digests, ring.added
+@given(st.integers(1, 40), st.lists(st.integers(0, 60), max_size=150))
+def test_a_recent_set_holds_exactly_the_latest_records_of_each_digest(capacity, numbers):
+    ring, copy, smaller = (recent.new_recent(n, [("at", "i8")]) for n in (capacity, capacity, 7))
+    for at, number in enumerate(numbers):
+        ring.records["at"][recent.remember(ring, key(number))] = at
+    copy.records[:], copy.added[:] = ring.records, ring.added
     recent.relink(copy)
-    for each in (ring, copy):
-        slots = {n: slot for n in range(100) if (slot := recent.find(each, key(n))) >= 0}
-        assert slots.keys() == set(numbers[-capacity:])
-        assert all(recent.flag_at(each, slot) == n % 2 for n, slot in slots.items())
+    recent.refill(smaller, recent.held(ring.records, len(numbers)))
+    for each, kept in (ring, capacity), (copy, capacity), (smaller, min(capacity, 7)):
+        for number in range(61):
+            found, slot = [], recent.find(each, key(number))
+            while slot >= 0:
+                found.append(each.records["at"][slot])
+                slot = recent.find_older(each, slot)
+            latest = range(len(numbers))[-kept:]
+            assert found[::-1] == [at for at in latest if numbers[at] == number]

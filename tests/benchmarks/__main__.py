@@ -15,6 +15,7 @@ USUAL = {
     "outage": analysis.outage_cost,
     "fleet-regret": fleet.regret,
     "fleet-load": fleet.load,
+    "machine": long_runs.state_machine,
 }
 LONG = {"kills": long_runs.kills, "faults": long_runs.faults, "soak": long_runs.soak}
 

@@ -13,7 +13,7 @@ from authroute.config.schema import Config
 from authroute.lab.simulation import thesis
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.routing.router import Router
 from tests.benchmarks.measure import timed
 from tests.lab.logs import simulated_log

@@ -3,9 +3,11 @@
 import resource
 import signal
 import time
+from collections import Counter
 from contextlib import closing
 
 from tests.benchmarks.measure import memory_mb, window
+from tests.chaos.machine import run_episode
 from tests.chaos.rig import RATE, Rig
 from tests.harness import Sidecar, eventually
 from tests.java import Driver
@@ -26,6 +28,12 @@ def kills(count=200):
         figures = rig.check()
         yield f"{figures['outcomes.duplicate']:,} outcomes were resent and found to be duplicates"
         yield f"{figures['asked']:,} payments, all answered; each outcome counted once"
+
+
+def state_machine(episodes=200, faults=50):
+    happened = sum((run_episode(1000 + seed, faults) for seed in range(episodes)), Counter())
+    yield ", ".join(f"{count:,} {kind}" for kind, count in sorted(happened.items()))
+    yield "every answer and every payment agreed with the books"
 
 
 def faults():
@@ -61,7 +69,7 @@ def faults():
 
 
 def soak(minutes=20):
-    """The duplicate window is made small, as it fills at 16 bytes an outcome until it is full."""
+    """The duplicate window is made small, as it fills with each outcome until it is full."""
     with (
         Sidecar(config="limits.duplicate_window = 20_000") as sidecar,
         closing(Driver("LoadDriver", sidecar.target, 10)) as gateway,

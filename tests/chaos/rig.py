@@ -13,7 +13,7 @@ _LIGHT = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"  # spares the CPU that wa
 
 
 class Rig:
-    def __init__(self, config="", deadline_ms=300):
+    def __init__(self, config="# defaults", deadline_ms=300):
         """The tests' deadline is long, so that they pass on a busy machine."""
         program = sys.executable, Path(__file__).with_name("faulty.py")
         self.sidecar = Sidecar(program=program, config=config)

@@ -66,7 +66,11 @@ class PythonDriver:
     def route(self, text):
         asked = json_format.Parse(text, api.RouteRequest())
         made = self.decision = self.client.route(
-            asked.payment, asked.acquirers, attempt=asked.attempt
+            asked.payment,
+            asked.acquirers,
+            attempt=asked.attempt,
+            earlier=asked.earlier,
+            decision_point=asked.decision_point,
         )
         return json_format.MessageToDict(
             api.RouteResponse(acquirers=made.acquirers, source=made.source, reason=made.reason)
@@ -134,10 +138,12 @@ def route(driver, *arguments, **payment):
 
 def test_the_sidecars_order_is_used_and_its_token_goes_back(driver, server):
     connect(driver, server)
-    assert route(driver) == ("ba", "")
+    assert route(driver, merchant="shop") == ("ba", "")
     driver("report", "b", "RESULT_APPROVED")
     assert driver("flush", 30_000) and driver("count", "outcomes.accepted") == 1
-    assert [(each.token, each.HasField("payment")) for each in server.outcomes] == [(b"t", False)]
+    assert [(each.token, each.payment) for each in server.outcomes] == [
+        (b"t", api.Payment(id="p1"))
+    ]
 
 
 def test_with_no_sidecar_it_routes_by_itself_and_reports_later(driver, server):
@@ -203,10 +209,24 @@ def test_a_full_queue_and_closing_drop_outcomes_and_count_them(driver, server):
 
 def test_without_advice_only_an_unsent_attempt_may_be_retried(driver, server):
     driver("open", server.target, 2000, 100)
-    route(driver)
     for result in ("APPROVED", "DECLINED", "UNKNOWN", "PENDING", "NOT_SENT"):
+        route(driver, id=result)
         driver("report", "a", f"RESULT_{result}")
         assert driver("advice") == (result == "NOT_SENT")
+
+
+@pytest.mark.parametrize("charged", ["APPROVED", "UNKNOWN", "PENDING"])
+def test_without_advice_no_retry_follows_a_possible_charge_or_comes_twice(driver, server, charged):
+    driver("open", server.target, 2000, 100)
+    route(driver)
+    for acquirer, result, advice in (
+        ("a", "NOT_SENT", True),
+        ("a", "NOT_SENT", False),
+        ("b", charged, False),
+        ("c", "NOT_SENT", False),
+    ):
+        driver("report", acquirer, f"RESULT_{result}")
+        assert driver("advice") == advice
 
 
 def test_the_sidecars_advice_is_passed_on(driver, server):

@@ -3,7 +3,6 @@ import re
 import pytest
 
 from authroute.config.parsing import BadConfigError, parse_config
-from authroute.payments.masking import scrub
 from tests.harness import ROOT, run
 
 RULE = "[[rules]]\nname = '{}'\nmatch.{}\n"
@@ -31,10 +30,16 @@ RULE = "[[rules]]\nname = '{}'\nmatch.{}\n"
             "'c' can never",
         ),
         (RULE.format("a", "bin = '5-4'"), "line 3: rules.match.bin: the range 5-4 is empty"),
-        (RULE.format("a", "issuer_country = 'UK'"), "'UK' is not a two-letter country code"),
+        (RULE.format("a", "issuer_country = 'UK'"), "'UK' is not an ISO country code"),
         (RULE.format("a", "min_amount_minor = 500"), "needs a currency"),
         (RULE.format("a", "merchant = []"), "line 3"),
         (RULE.format("a", "bin = '4111111111111111'"), "up to 8 leading digits"),
+        (
+            RULE.format("a", "bin = '4'") + "allow = 'x'\ndeny = 'x'",
+            "line 5: rules.deny: 'x' is also",
+        ),
+        (RULE.format("a", "currency = '000'"), "'000' is not an ISO currency code"),
+        (RULE.format("a", "merchant = '4111111111111111'"), "with no card number"),
         (RULE.format("default", "bin = '4'"), "the name 'default' is taken"),
         (
             "acquirers.a.min_percent = 60\nacquirers.b.min_percent = 50",
@@ -75,16 +80,31 @@ def test_every_example_is_valid():
     assert "is good" in run("authroute", "check-config", ROOT / "deploy" / "authroute.toml").stdout
 
 
-@pytest.mark.parametrize(
-    ("text", "scrubbed"),
-    [
-        ("x4111111111111111y", "x************1111y"),
-        ("3782-822463-10005", "****-******-*0005"),
-        ("order 12 5555 5555 5555 4444 2027", "order 12 **** **** **** 4444 2027"),
-        ("41111111111111110127", "****************0127"),
-        ("4111111111111112", "4111111111111112"),
-        ("2027-01-01 1798761600000", "2027-01-01 1798761600000"),
-    ],
-)
-def test_card_numbers_are_masked(text, scrubbed):
-    assert scrub(text) == scrubbed
+def test_a_rule_that_restricts_may_follow_one_that_takes_its_payments():
+    config = parse_config(
+        (RULE.format("a", "bin = '4'") + RULE.format("b", "bin = '41'") + "deny = 'x'").encode()
+    )
+    assert [rule.name for rule in config.restricting_rules] == ["b"]
+
+
+def test_a_merchant_number_that_passes_for_a_card_can_be_matched():
+    (rule,) = parse_config(RULE.format("a", "merchant = '122000000000003'").encode()).rules
+    assert rule.match.merchant == ("122000000000003",)
+
+
+def test_check_config_says_back_what_it_understood(tmp_path):
+    (path := tmp_path / "a.toml").write_text(
+        "acquirers.alpha.min_percent = 0.3\n"
+        + RULE.format("br", "issuer_country = ['076', 'deu']")
+        + 'match.bin = "4"\ndeny = "x\\u001b[2J"'
+    )
+    said = run("authroute", "check-config", path).stdout
+    assert "at least 0.3% (3 in 1,000; for 30%, write 30)" in said
+    assert "when issuer_country is BR or DE and bin is 40000000 to 49999999" in said
+    assert "x?[2J may never be used" in said
+
+
+@pytest.mark.parametrize("content", [b"", b" \r\n", b"\xef\xbb\xbf"])
+def test_check_config_refuses_an_empty_file_as_the_sidecar_does(tmp_path, content):
+    (path := tmp_path / "a.toml").write_bytes(content)
+    assert "it is empty" in run("authroute", "check-config", path, check=False).stderr

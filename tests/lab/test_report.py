@@ -83,6 +83,38 @@ def test_exports_keep_text_as_text_and_feed_a_backtest(pods, tmp_path):
     assert json.loads(done.stdout)["rows_used"] == 19_680
 
 
+def test_results_that_were_corrected_show_no_gain(new_sidecar):
+    """Equal acquirers, but a third of the holdout's results first come as timeouts."""
+    config = "strategy = 'weighted-split'\nparameters.first_share = 0\nholdout_percent = 50\n"
+    sidecar = new_sidecar(
+        config=config + "[[rules]]\nname = 'r'\nmatch.merchant = 'm'\nallow = 'z'"
+    ).start()
+    rng = random.Random(1)
+    for _ in range(3):
+        decisions = sidecar.exchange([request() for _ in range(2000)]).routes
+        timeouts = [outcome(d, api.RESULT_UNKNOWN) for d in decisions[::3] if d.acquirers[0] == "a"]
+        sidecar.deliver(
+            timeouts
+            + [outcome(d, APPROVED if rng.random() < 0.85 else DECLINED) for d in decisions]
+        )
+    sidecar.exchange(
+        [request(merchant="m") for _ in range(7)], [outcome(decisions[0], api.RESULT_PENDING)]
+    )
+    figures = json.loads(run("authroute", "report", sidecar.state, "--json").stdout)
+    assert figures["verdict"] == "cannot-tell" and abs(figures["approval"]["difference"]) < 0.025
+    counts = figures["reconciliation"]
+    assert (
+        counts["accepted outcomes that corrected another"]
+        == sidecar.stats().outcomes_corrected
+        > 900
+    )
+    assert (
+        counts["outcomes accepted more than once"],
+        counts["decisions that allowed nobody"],
+    ) == (0, 7)
+    assert sum(group["payments"] for group in figures["groups"].values()) == 6000
+
+
 def test_without_a_holdout_it_cannot_tell(sidecar, tmp_path):
     assert (
         "found no payments"

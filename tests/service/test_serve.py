@@ -99,12 +99,6 @@ def test_mutual_tls_admits_only_signed_clients(new_sidecar, tmp_path):
             RouterStub(channel).Route(request(), timeout=10)
 
 
-def test_a_bad_configuration_at_start_names_its_line(new_sidecar):
-    sidecar = new_sidecar(config="\nstrategy = 'tompson'").launch()
-    assert sidecar.process.wait(120) == 1
-    assert "line 2: strategy: 'tompson' is not one of" in sidecar.log.read_text()
-
-
 def test_the_event_clock_takes_time_from_requests(new_sidecar):
     sidecar, asked = new_sidecar("--clock", "event").start(), request()
     asked.time_unix_ms = 1_000_000

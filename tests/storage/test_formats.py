@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from authroute.config.schema import Config
 from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.storage import frames
-from authroute.storage.checkpoints.patches import restore
+from authroute.storage.checkpoints.restoring import restore
 from authroute.storage.checkpoints.store import Store
 
 CONFIG = Config(strategy="thompson", limits={"keys": 3000, "duplicate_window": 100})
@@ -38,7 +38,7 @@ def rows_of(state):
 def saved(tmp_path_factory):
     """A store after many laps of the sweep, with evictions, and the rows that it should give."""
     path, rng = tmp_path_factory.mktemp("store") / "state.mdb", np.random.default_rng(0)
-    (state, cutter, _), store = restore(CONFIG, []), Store(path, 1 << 30)
+    (state, cutter, *_), store = restore(CONFIG, []), Store(path, 1 << 30)
     for sequence in range(1, 200):
         payments, outcomes = np.zeros(60, PAYMENT), np.zeros(60, OUTCOME)
         payments["merchant"], outcomes["acquirer"] = (
@@ -54,7 +54,7 @@ def saved(tmp_path_factory):
 
 def test_patches_rebuild_the_state_and_old_ones_go(saved, tmp_path):
     (path := tmp_path / "state.mdb").write_bytes(saved[0])
-    state, _, sequence = restore(CONFIG, Store(path, 1 << 30).read())
+    state, _, sequence, _ = restore(CONFIG, Store(path, 1 << 30).read())
     assert (rows_of(state), sequence) == (saved[1], 199)
     assert sum(1 for _ in Store(path, 1 << 30).read()) < 30
 
@@ -68,7 +68,7 @@ def test_a_damaged_store_is_noticed_or_harmless(saved, tmp_path):
         data[at] ^= 1 << int(rng.integers(8))
         path.write_bytes(data[:at] if trial % 10 == 9 else data)
         try:
-            state, _, sequence = restore(CONFIG, Store(path, 1 << 30).read())
+            state, _, sequence, _ = restore(CONFIG, Store(path, 1 << 30).read())
         except frames.DamagedError:
             noticed += 1
         else:  # one commit back is whole too, and the journal has the rest

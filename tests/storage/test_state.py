@@ -6,6 +6,8 @@ import signal
 import tarfile
 from pathlib import Path
 
+import grpc
+import psutil
 import pytest
 
 from authroute.storage import frames
@@ -118,7 +120,9 @@ def test_the_stored_sample_of_each_format_opens(new_sidecar, version, removed):
     expected = json.loads((sidecar.home / "expected.json").read_text())
     shutil.move(sidecar.state / removed, sidecar.home / "removed")
     stats = sidecar.start().stats()
-    assert (stats.outcomes_accepted, stats.routed, dict(stats.problems)) == (800, 1, {})
+    assert (stats.outcomes_accepted, stats.routed) == (800, 1)
+    is_noticed = removed == "journal" and version > 1  # format 1 has no index
+    assert list(stats.problems) == (["journal"] if is_noticed else [])
     assert stats.stopped_rules == {"default": "paused: a sample"}
     late = api.ReportOutcomeRequest(
         token=bytes.fromhex(expected["token"]), acquirer="c", result=1, time_unix_ms=1
@@ -130,3 +134,44 @@ def test_the_stored_sample_of_each_format_opens(new_sidecar, version, removed):
     ]
     if removed != "journal":
         assert sidecar.ask("explain", "sample")["attempts"][0]["payment"]["bin"] == "411111"
+
+
+def test_a_journal_file_that_goes_missing_is_reported(sidecar, tmp_path):
+    for _ in range(3):
+        sidecar.restart().report(sidecar.route())
+    oldest, _, middle, _ = sorted(sidecar.state.glob("journal/*.journal"))
+    oldest.unlink()  # as pruning would
+    sidecar.stop()
+    run("authroute", "state", "verify", sidecar.state)
+    middle.unlink()
+    assert middle.name in run("authroute", "state", "verify", sidecar.state, check=False).stderr
+    assert middle.name in run("authroute", "report", sidecar.state, cwd=tmp_path).stdout
+    assert middle.name in sidecar.start().stats().problems["journal"]
+
+    sidecar.restart().report(sidecar.route())
+    assert not sidecar.stats().problems
+    (in_use := max(sidecar.state.glob("journal/*.journal"))).unlink()
+    assert in_use.name in eventually(lambda: sidecar.stats().problems.get("journal"))
+    sidecar.report(sidecar.route(id="afterwards"))
+    assert sidecar.restart().ask("explain", "afterwards")["attempts"][0]["outcomes"]
+
+
+def resident_mb(sidecar):
+    return psutil.Process(sidecar.process.pid).memory_info().rss >> 20
+
+
+def test_neither_a_changed_limit_nor_refused_batches_take_memory(sidecar):
+    for lot in range(5):
+        routes = [request(merchant=f"m{lot}-{number}") for number in range(2000)]
+        sidecar.deliver([outcome(decision) for decision in sidecar.exchange(routes).routes])
+    usual, keys = resident_mb(sidecar.restart(signal.SIGTERM)), sidecar.stats().keys
+    for limit in (500_000, 4_000_000, 5000):
+        sidecar.stop()
+        sidecar.config.write_text(f"limits = {{keys = {limit}, duplicate_window = {4 * limit}}}")
+        assert resident_mb(sidecar.start()) < 1.3 * usual
+        assert sidecar.stats().keys == min(keys, limit)
+    too_many = [request(bin="411111", issuer="bank")] * 100_000
+    for _ in range(15):
+        with pytest.raises(grpc.RpcError):
+            sidecar.exchange(too_many)
+    assert resident_mb(sidecar) < usual + 150

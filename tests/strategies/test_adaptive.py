@@ -7,7 +7,7 @@ import pytest
 
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from tests.desk import Desk
 
 DAY_S = 86_400

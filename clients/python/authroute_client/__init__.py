@@ -4,13 +4,21 @@ from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
 from authroute_client.client import Client
 from authroute_client.decision import Decision
 from authroute_client.outbox import Receipt
-from authroute_client.v1.router_pb2 import Disposition, Payment, Result, RouteRequest, Source
+from authroute_client.v1.router_pb2 import (
+    Disposition,
+    EarlierAttempt,
+    Payment,
+    Result,
+    RouteRequest,
+    Source,
+)
 
 __all__ = [
     "DEFAULT_TARGET",
     "Client",
     "Decision",
     "Disposition",
+    "EarlierAttempt",
     "Payment",
     "Receipt",
     "Result",

@@ -3,13 +3,16 @@
 import itertools
 import threading
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Self
 
 from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
 from authroute_client.counters import Counters
-from authroute_client.decision import Decision, StaticOrder
+from authroute_client.decision import Decision
 from authroute_client.link import Link
 from authroute_client.outbox import Outbox, Receipt
+from authroute_client.saved_restrictions import SavedRestrictions
+from authroute_client.static_order import NONE_ALLOWED, StaticOrder
 from authroute_client.v1 import router_pb2 as api
 
 # No valid item comes near this, and a message of them stays under the sidecar's limit.
@@ -24,7 +27,9 @@ class Client:
     """Routes payments and reports their outcomes. Share one among a process's threads.
 
     A sidecar that is slow, absent or wrong never raises here: the answer is then the static order.
-    Creating a client waits for its first attempt to connect, a second at most.
+    Creating a client waits for its first attempt to connect, a second at most. It keeps the
+    restrictions that it last heard in `directory`: by default $AUTHROUTE_CLIENT_DIR, or else
+    ~/.local/state/authroute.
     """
 
     def __init__(
@@ -34,6 +39,7 @@ class Client:
         deadline_ms: float = 50,
         max_queued_outcomes: int = 250_000,
         tls: Tls | None = None,
+        directory: str | Path | None = None,
     ) -> None:
         if not deadline_ms > 0 or max_queued_outcomes < 1:
             raise ValueError("deadline_ms and max_queued_outcomes must be positive")
@@ -41,7 +47,7 @@ class Client:
             tls.credentials()  # a missing file is the caller's mistake, so it raises now
         self._wait_s = deadline_ms / 1000 * _WAIT_SHARE
         self._counters = Counters()
-        self._static_order = StaticOrder()
+        self._static_order = StaticOrder(SavedRestrictions(target, directory))
         self._outbox = Outbox(max_queued_outcomes, MAX_ITEM_BYTES, self._counters)
         self._bulk_turn = threading.Lock()
         self._link = Link(
@@ -59,16 +65,21 @@ class Client:
         acquirers: Sequence[str],
         *,
         attempt: int = 0,
+        earlier: Sequence[api.EarlierAttempt] = (),
         decision_point: str = "",
         do_not_learn: bool = False,
     ) -> Decision:
-        """Orders the eligible `acquirers`, given in their static order, within the deadline."""
+        """Orders the eligible `acquirers`, given in their static order, within the deadline.
+
+        For a retry, give the payment's `earlier` attempts. The order may be empty.
+        """
         if isinstance(acquirers, str):
             raise TypeError("acquirers is a list of names, not one string")
         request = api.RouteRequest(
             payment=payment,
             acquirers=acquirers,
             attempt=attempt,
+            earlier=earlier,
             decision_point=decision_point,
             do_not_learn=do_not_learn,
         )
@@ -153,13 +164,17 @@ class Client:
 
     def _accept(self, request: api.RouteRequest, response: api.RouteResponse) -> Decision:
         order = tuple(response.acquirers[:])
-        if not order or len(set(order).intersection(request.acquirers[:])) != len(order):
-            return self._fall_back(request, "bad-answer")
         source = response.source
+        reason = response.reason
+        if not (order or reason) or len(set(order).intersection(request.acquirers[:])) != len(
+            order
+        ):
+            return self._fall_back(request, "bad-answer")
+        if reason and order:  # a sidecar that has lost its configuration knows no restrictions
+            order = tuple(self._static_order.rules.allowed(request, order))
+            reason = reason if order else NONE_ALLOWED
         self._counters.add(_COUNTER.get(source, "routes.fallback.sidecar"))
-        return Decision(
-            order, source, response.reason, response.probability, response.token, request
-        )
+        return Decision(order, source, reason, response.probability, response.token, request)
 
     def _fall_back(self, request: api.RouteRequest, code: str) -> Decision:
         self._counters.add(f"routes.fallback.{code}")

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 import grpc
 
 from authroute_client.counters import Counters
-from authroute_client.decision import StaticOrder
 from authroute_client.outbox import Outbox
+from authroute_client.static_order import StaticOrder
 from authroute_client.v1 import router_pb2 as api
 
 MESSAGE_ITEMS = 256
@@ -102,6 +102,7 @@ class Link:
                 self._warn_once(error)
                 self._closed.wait(RECONNECT_PAUSE_S)
         self._disconnect([], "closed")
+        self._static_order.close()
 
     def _converse(self, channel: grpc.Channel, calls: list[_Call]) -> None:
         # On the wire this is a stream of one message. A lasting stream would cost grpcio two
@@ -114,6 +115,7 @@ class Link:
         while not self._closed.is_set():
             self._work.clear()
             request = self._gather(calls) if self._connected else api.ExchangeRequest()
+            request.restrictions_version = self._static_order.rules.version
             sent = time.monotonic()
             self._owed_since = self._owed_since or sent
             response = exchange(request, timeout=self.silence_s)
@@ -135,8 +137,7 @@ class Link:
         return request
 
     def _deliver(self, response: api.ExchangeResponse, calls: list[_Call]) -> None:
-        if response.HasField("drains"):
-            self._static_order.hear(response.drains)
+        self._static_order.hear(response)
         start = 0
         for call in calls:
             call.answer = response.routes[start : start + len(call.requests)]

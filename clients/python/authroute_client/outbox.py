@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from authroute_client.counters import Counters
+from authroute_client.history import History, payment_of
 from authroute_client.v1 import router_pb2 as api
 
 SEND_AGAIN_PAUSE_S = 0.2
@@ -18,13 +19,14 @@ _COUNTER = {
 class Receipt:
     """Follows one reported outcome. Most callers can ignore it."""
 
-    __slots__ = ("_outbox", "_outcome", "_response", "_unsent")
+    __slots__ = ("_outbox", "_outcome", "_payment", "_response", "_unsent")
 
     def __init__(self, outbox: "Outbox", outcome: api.ReportOutcomeRequest) -> None:
         self._outbox = outbox
         # As bytes, a queued outcome takes a third of the memory and cannot change.
         self._outcome = outcome.SerializeToString()
-        self._unsent = outcome.result == api.RESULT_NOT_SENT
+        self._payment = payment_of(outcome)
+        self._unsent = outbox.history.add(self._payment, outcome)
         self._response: api.ReportOutcomeResponse | None = None
 
     def wait(self, timeout_s: float) -> api.ReportOutcomeResponse | None:
@@ -35,9 +37,12 @@ class Receipt:
     def try_next_acquirer(self) -> bool:
         """Whether another acquirer may be tried. Waits for the client's deadline at most.
 
-        Without the sidecar's advice, that is so only for an attempt that was never sent.
+        Without the sidecar's advice, that is so only for an attempt that was never sent. It is
+        never so once this client has reported a result that may have charged the card.
         """
         response = self.wait(self._outbox.patience_s)
+        if self._outbox.history.may_be_charged(self._payment):
+            return False
         if response is None or response.disposition not in _COUNTER:
             return self._unsent
         return response.try_next_acquirer
@@ -48,6 +53,7 @@ class Outbox:
 
     def __init__(self, capacity: int, max_bytes: int, counters: Counters) -> None:
         self.settled = threading.Condition()
+        self.history = History()
         self.patience_s = 0.0  # how long advice is worth waiting for
         self._capacity = capacity
         self._max_bytes = max_bytes
@@ -98,6 +104,8 @@ class Outbox:
                     self._counters.add(_COUNTER.get(response.disposition, "outcomes.rejected"))
                     receipt._response = response
                     continue
+                if response.reason.startswith("not-saving"):  # it was judged all the same
+                    receipt._unsent &= response.try_next_acquirer
                 self._again.append(receipt)
                 if now >= self._paused_until:
                     self._paused_until = now + SEND_AGAIN_PAUSE_S

@@ -1,9 +1,19 @@
 """Every table of a Router, by name. Saving these saves all that it has learned."""
 
+import numpy as np
 import xxhash
 
-from authroute.arrays.table import Fields, Table, new_table, row_type, table_over
+from authroute.arrays.table import Fields, Table, new_table, row_type, rows_for, table_over
 from authroute.arrays.types import Array
+
+
+def with_room(rows: Array, used: int, length: int) -> Array:
+    """The same rows in an array of this length. Only the used ones ever take memory."""
+    if length <= len(rows):
+        return rows[:length]
+    larger = np.zeros(length, rows.dtype)
+    larger[:used] = rows[:used]
+    return larger
 
 
 class Tables:
@@ -15,10 +25,12 @@ class Tables:
 
     def open(self, name: str, fields: Fields, max_keys: int | None = None) -> Table:
         """The name carries the layout, so rows are never read as another version's."""
-        dtype, max_keys = row_type(fields), max_keys or self.max_keys
+        dtype = row_type(fields)
+        max_keys = max_keys or self.max_keys
         name = f"{name}#{xxhash.xxh32_hexdigest(str(dtype.descr).encode())}"
         if name in self.dormant:
             rows, used = self.dormant.pop(name)
+            rows = with_room(rows, used, max(rows_for(max_keys), used))
             self.by_name[name] = table_over(rows.view(dtype), used, max_keys)
         elif name not in self.by_name:
             self.by_name[name] = new_table(dtype, max_keys)

@@ -96,6 +96,19 @@ def prefetch(typing: object, array: Any, index: Any) -> tuple[Any, Any]:
     return numba.void(array, numba.intp), generate
 
 
+def viewer(dtype: np.dtype) -> Any:
+    """For kernels: a function that sees a record of the same size as one of this type."""
+    seen = numba.from_dtype(dtype)
+
+    @intrinsic
+    def view(typing: object, record: Any) -> tuple[Any, Any] | None:
+        if record.size != seen.size:
+            return None
+        return seen(record), lambda context, builder, signature, arguments: arguments[0]
+
+    return view
+
+
 class _Locator(UserProvidedCacheLocator):
     """A folder that the sources name, which may be read-only or missing."""
 

@@ -1,7 +1,8 @@
-"""A set of the most recent digests: a ring, with hash chains that run from newer to older.
+"""The most recent records, found by digest: a ring, with hash chains from newer to older.
 
-Nothing is ever unlinked. A link is followed only while it leads to something older, which an
-overwritten slot is not. Each entry carries one flag, in its digest's lowest bit.
+A record is never changed once it is older than the batch in hand, and never unlinked. A link is
+followed only while it leads to something older, which an overwritten slot is not. Several records
+may have one digest: `find` gives the newest, and `find_older` the next.
 """
 
 from typing import NamedTuple
@@ -9,69 +10,104 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.jit import allocating_kernel, kernel
+from authroute.arrays.table import Fields
 from authroute.arrays.types import Array
-
-_FLAG = np.uint64(1)
 
 
 class Recent(NamedTuple):
-    digests: Array
+    records: Array
     older: Array  # the next slot of the same bucket, plus one
     newest: Array  # each bucket's first slot, plus one
     added: Array  # one count: all that were ever added
 
 
-def new_recent(capacity: int) -> Recent:
-    links = np.zeros(capacity, np.int32), np.zeros(1 << (capacity // 4).bit_length(), np.int32)
-    return Recent(np.zeros(capacity, np.uint64), *links, np.zeros(1, np.int64))
+def new_recent(capacity: int, fields: Fields) -> Recent:
+    """The system gives memory only to the pages that get used."""
+    return Recent(
+        records=np.zeros(capacity, [("digest", "u8"), *fields]),
+        older=np.zeros(capacity, np.int32),
+        newest=np.zeros(1 << (capacity // 4).bit_length(), np.int32),
+        added=np.zeros(1, np.int64),
+    )
+
+
+def held(records: Array, added: int) -> Array:
+    """What a ring's array holds, oldest first."""
+    if added <= len(records):
+        return records[:added]
+    return np.roll(records, -(added % len(records)))
+
+
+def refill(recent: Recent, records: Array) -> None:
+    """Give an empty ring these records, oldest first, or as many of the newest as fit."""
+    kept = records[-len(recent.records) :]
+    recent.records[: len(kept)] = kept
+    recent.added[0] = len(kept)
+    relink(recent)
 
 
 @kernel
 def find(recent: Recent, digest: np.uint64) -> int:
-    """Its slot, or -1."""
+    """Its newest slot, or -1."""
     if not recent.added[0]:
         return -1
-    capacity, bucket = len(recent.digests), _bucket(recent, digest)
-    latest = (recent.added[0] - 1) % capacity
-    slot, last_age = recent.newest[bucket] - 1, -1
-    while slot >= 0:
-        age = latest - slot + (capacity if slot > latest else 0)
-        if age <= last_age or _bucket(recent, recent.digests[slot]) != bucket:
-            break
-        if recent.digests[slot] | _FLAG == digest | _FLAG:
-            return slot
-        slot, last_age = recent.older[slot] - 1, age
-    return -1
+    return _search(recent, digest, recent.newest[_bucket(recent, digest)] - 1, -1)
 
 
 @kernel
-def remember(recent: Recent, digest: np.uint64, flag: bool) -> int:
-    slot = recent.added[0] % len(recent.digests)
+def find_older(recent: Recent, slot: int) -> int:
+    """The next slot with the same digest, or -1."""
+    return _search(
+        recent, recent.records[slot].digest, recent.older[slot] - 1, age_of(recent, slot)
+    )
+
+
+@kernel
+def age_of(recent: Recent, slot: int) -> int:
+    """How many records were added after this one."""
+    return (recent.added[0] - 1 - slot) % len(recent.records)
+
+
+@kernel
+def remember(recent: Recent, digest: np.uint64) -> int:
+    """Returns its slot. The caller sets every other field."""
+    slot = recent.added[0] % len(recent.records)
     recent.added[0] += 1
-    recent.digests[slot] = digest & ~_FLAG | np.uint64(flag)
+    recent.records[slot].digest = digest
     _link(recent, slot)
     return slot
 
 
-@kernel
-def flag_at(recent: Recent, slot: int) -> bool:
-    return bool(recent.digests[slot] & _FLAG)
-
-
 @allocating_kernel
 def relink(recent: Recent) -> None:
-    """Rebuild the chains after `digests` and `added` were restored."""
-    capacity = len(recent.digests)
+    """Rebuild the chains after `records` and `added` were restored."""
+    capacity = len(recent.records)
     for count in range(max(recent.added[0] - capacity, 0), recent.added[0]):
         _link(recent, count % capacity)
 
 
 @kernel
+def _search(recent: Recent, digest: np.uint64, slot: int, last_age: int) -> int:
+    bucket = _bucket(recent, digest)
+    while slot >= 0:
+        age = age_of(recent, slot)
+        held_digest = recent.records[slot].digest
+        if age <= last_age or _bucket(recent, held_digest) != bucket:
+            break
+        if held_digest == digest:
+            return slot
+        slot = recent.older[slot] - 1
+        last_age = age
+    return -1
+
+
+@kernel
 def _bucket(recent: Recent, digest: np.uint64) -> int:
-    return int(np.int64(digest >> _FLAG) & (len(recent.newest) - 1))
+    return int(np.int64(digest >> np.uint64(1)) & (len(recent.newest) - 1))
 
 
 @kernel
 def _link(recent: Recent, slot: int) -> None:
-    bucket = _bucket(recent, recent.digests[slot])
-    recent.older[slot], recent.newest[bucket] = recent.newest[bucket], slot + 1
+    bucket = _bucket(recent, recent.records[slot].digest)
+    recent.older[slot] = recent.newest[bucket]
+    recent.newest[bucket] = slot + 1

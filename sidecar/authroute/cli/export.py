@@ -25,5 +25,5 @@ def command(paths: tuple[Path, ...], out: Path) -> None:
         raise click.BadParameter("the name must end in .parquet or .csv", param_hint="--out")
     journals = read(paths, TEXT_FIELDS, out)
     write_table(table := attempts_table(journals), out)
-    say(*(f"Damaged records were skipped: {what}" for what in journals.damage[:20]))
+    say(*(f"Damaged or lost records were skipped: {what}" for what in journals.damage[:20]))
     say(f"Wrote {table.height:,} attempts to {out}")

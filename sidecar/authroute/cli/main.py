@@ -4,6 +4,8 @@ import importlib
 
 import click
 
+from authroute.ctl.errors import CarefulGroup
+
 # The module of the same name defines `command`.
 _COMMANDS = {
     "serve": "Run the sidecar.",
@@ -26,7 +28,7 @@ _EXTRAS = {
 }
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(CarefulGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -23,7 +23,11 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     show_default=True,
     help="Where the checkpoints and the journal go.",
 )
-@click.option("--config", type=_FILE, help="A TOML file. Changes take effect as it runs.")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    help="A TOML file. Changes take effect as it runs.",
+)
 @click.option(
     "--clock",
     type=click.Choice(["wall", "event"]),
@@ -52,7 +56,7 @@ def command(listen: str | None, state_dir: Path, **given: Any) -> None:
     from authroute.service.listen import AddressError, Tls
     from authroute.service.log import start_logging
     from authroute.service.main import serve
-    from authroute.service.options import Options, StartError
+    from authroute.service.options import Options
     from authroute.storage.folder import InUseError
 
     files = [given.pop(name) for name in ("tls_cert", "tls_key", "tls_client_ca")]
@@ -70,7 +74,7 @@ def command(listen: str | None, state_dir: Path, **given: Any) -> None:
     sink = start_logging()
     try:
         uvloop.run(serve(options, sink))
-    except (AddressError, InUseError, StartError, OSError) as error:
+    except (AddressError, InUseError, OSError) as error:
         raise click.ClickException(str(error)) from None
     finally:
         sink.drain()

@@ -4,13 +4,14 @@ import bisect
 import difflib
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
 from authroute.config import schema as models
-from authroute.config.policies import compile_policies
-from authroute.config.schema import Config, ConfigError
+from authroute.config.checks import check
+from authroute.config.schema import MAX_RULES, Config, ConfigError, Limits, Rule, StandIn
 from authroute.payments.masking import scrub
 from authroute.strategies.settings import Settings
 
@@ -30,11 +31,13 @@ def parse_config(content: bytes) -> Config:
     try:
         text = content.decode("utf-8-sig")
         config = Config.model_validate(tomllib.loads(text))
-        compile_policies(config)
+        check(config)
     except UnicodeDecodeError:
         raise BadConfigError("the file is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise BadConfigError(scrub(f"not valid TOML: {error}")) from None
+    except RecursionError:
+        raise BadConfigError("not valid TOML: it is nested too deeply") from None
     except ConfigError as error:
         raise BadConfigError(_located(text, error.path, str(error))) from None
     except ValidationError as error:
@@ -43,6 +46,25 @@ def parse_config(content: bytes) -> Config:
         lines = (_located(text, *_explain(cause)) for cause in causes[:_MAX_MISTAKES])
         raise BadConfigError("\n".join(lines)) from None
     return config
+
+
+def stand_in(content: bytes) -> StandIn:
+    """The static order, with whichever restrictions and limits of a bad file are sound."""
+    document: dict[str, Any] = {}
+    with suppress(ValueError, RecursionError):
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    limits = Limits()
+    with suppress(ValidationError):
+        limits = Limits.model_validate(document.get("limits", {}))
+    rules: list[Rule] = []
+    listed = document.get("rules")
+    for given in listed[:MAX_RULES] if isinstance(listed, list) else ():
+        with suppress(ValidationError, TypeError):
+            parts = {key: given[key] for key in ("match", "allow", "deny") if key in given}
+            rule = Rule.model_validate({"name": f"rule {len(rules) + 1}", **parts})
+            if rule.restricts and "match" in parts:  # a misspelt `match` is not "every payment"
+                rules.append(rule)
+    return StandIn.model_construct(mode="off", rules=tuple(rules), limits=limits)
 
 
 def _explain(error: Any) -> tuple[Path, str]:

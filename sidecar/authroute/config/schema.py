@@ -2,17 +2,26 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictInt,
+    create_model,
+    model_validator,
+)
 
 from authroute import strategies
-from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.fields import FIELDS, KEY_FIELDS, MAX_OPTIONS, Kind
+from authroute.payments.iso import spellings
 from authroute.payments.masking import is_name
-from authroute.payments.records import MAX_OPTIONS
+from authroute.payments.tidying import tidy
 from authroute.strategies.settings import DEFAULT_KEY, Settings
 
 MAX_RULES = 256
+DEFAULT_RULE = "default"
 
 
 class ConfigError(ValueError):
@@ -38,19 +47,24 @@ def _name(value: str) -> str:
     return value
 
 
-def _country(value: str) -> str:
-    import pycountry  # slow to import, and most configurations name no country
+def _text(value: str) -> str:
+    """Many merchants' ids start with 1 and pass for card numbers, and few cards do."""
+    is_merchant_number = re.fullmatch(r"1\d{12,18}", value)
+    return value if is_merchant_number else _name(value)
 
-    code = value.strip().upper()
-    if code != "XK" and not pycountry.countries.get(alpha_2=code):  # cards use XK for Kosovo
-        raise ValueError(f"'{value}' is not a two-letter country code, such as GB")
+
+def _country(value: str) -> str:
+    code = tidy(value, Kind.COUNTRY)
+    if code not in spellings(Kind.COUNTRY):
+        raise ValueError(f"'{value}' is not an ISO country code, such as GB, GBR or 826")
     return code
 
 
 def _currency(value: str) -> str:
-    if not re.fullmatch("[A-Za-z]{3}", value.strip()):
-        raise ValueError(f"'{value}' is not a three-letter currency code, such as EUR")
-    return value.strip().upper()
+    code = tidy(value, Kind.CURRENCY)
+    if not re.fullmatch("[A-Z]{3}", code):
+        raise ValueError(f"'{value}' is not an ISO currency code, such as EUR or 978")
+    return code
 
 
 def bin_range(value: str) -> tuple[int, int]:
@@ -71,35 +85,42 @@ _OneOrMore = (
 Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[tuple[Name, ...], *_OneOrMore]
 Acquirers = Annotated[Names, Field(max_length=MAX_OPTIONS)]
-Country = Annotated[str, AfterValidator(_country)]
-Currency = Annotated[str, AfterValidator(_currency)]
+Text = Annotated[str, AfterValidator(_text)]
+Country = Annotated[str, BeforeValidator(str), AfterValidator(_country)]
+Currency = Annotated[str, BeforeValidator(str), AfterValidator(_currency)]
 Bins = Annotated[str, BeforeValidator(str), AfterValidator(lambda v: bin_range(v) and v)]
 Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 Amount = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 PerCurrency = dict[Currency, Annotated[float, Field(ge=0)]]
 
 
-class Match(Settings):
-    id: Names | None = None
-    rollout_id: Names | None = None
-    company: Names | None = None
-    merchant: Names | None = None
-    issuer_country: Annotated[tuple[Country, ...], *_OneOrMore] | None = None
-    issuer: Names | None = None
-    variant: Names | None = None
-    interaction: Names | None = None
-    currency: Annotated[tuple[Currency, ...], *_OneOrMore] | None = None
-    bin: Annotated[tuple[Bins, ...], *_OneOrMore] | None = None
+_VALUE_OF_KIND = {Kind.COUNTRY: Country, Kind.CURRENCY: Currency, Kind.BIN: Bins}
+
+
+def _values(kind: Kind) -> Any:
+    value: Any = _VALUE_OF_KIND.get(kind, Text)
+    return Annotated[tuple[value, ...], *_OneOrMore] | None, None
+
+
+_TextMatch: Any = create_model(
+    "_TextMatch", __base__=Settings, **{field.name: _values(field.kind) for field in FIELDS}
+)
+
+
+class Match(_TextMatch):
+    """A value or a list for any of a payment's text fields, and these."""
+
     min_amount_minor: Amount | None = None
     max_amount_minor: Amount | None = None
     retry: bool | None = None
 
     @model_validator(mode="after")
     def _check_amounts(self) -> Self:
-        low, high = self.min_amount_minor or 0, self.max_amount_minor
+        low = self.min_amount_minor or 0
+        high = self.max_amount_minor
         if high is not None and low > high:
             raise ValueError("min_amount_minor is above the maximum, so this rule can never match")
-        if (low > 1 or high) and not self.currency:
+        if (low > 1 or high) and not dict(self)["currency"]:
             raise ValueError("an amount range needs a currency: 1000 is not the same in each")
         return self
 
@@ -114,6 +135,10 @@ class Choice(Settings):
     live_percent: Percent = 100  # at most: the holdout comes first
     holdout_percent: Percent = 0
 
+    @property
+    def percent_live(self) -> float:
+        return min(self.live_percent, 100 - self.holdout_percent)
+
     def over(self, base: "Choice") -> "Choice":
         given = self.model_fields_set & Choice.model_fields.keys()
         if self.strategy != base.strategy and "strategy" in given:
@@ -122,11 +147,23 @@ class Choice(Settings):
         return Choice.model_construct(**values)
 
 
+class NamedChoice(NamedTuple):
+    name: str
+    point: str  # empty where it chooses an acquirer
+    choice: Choice
+    path: tuple[str | int, ...]  # to its place in the file
+
+
 class Rule(Choice):
     name: Name
     match: Match = Field(default_factory=Match)
     allow: Acquirers | None = None
+    deny: Acquirers = ()
     order: Acquirers = ()
+
+    @property
+    def restricts(self) -> bool:
+        return bool(self.allow or self.deny)
 
 
 class Point(Choice):
@@ -202,14 +239,17 @@ class Config(Choice):
 
     @model_validator(mode="after")
     def _check_rules(self) -> Self:
-        names = ["default", "*", *self.points]
+        names = [DEFAULT_RULE, "*", *self.points]
         for index, rule in enumerate(self.rules):
             if rule.name in names:
                 raise ConfigError(f"the name '{rule.name}' is taken", "rules", index, "name")
             names.append(rule.name)
             if rule.allow and (extra := set(rule.order) - set(rule.allow)):
                 raise ConfigError(f"'{min(extra)}' is not in `allow`", "rules", index, "order")
-        if taken := {"default", "*"} & self.points.keys():
+            if both := set(rule.deny) & {*rule.order, *(rule.allow or ())}:
+                message = f"'{min(both)}' is also in `allow` or `order`"
+                raise ConfigError(message, "rules", index, "deny")
+        if taken := {DEFAULT_RULE, "*"} & self.points.keys():
             raise ConfigError(f"the name '{min(taken)}' is taken", "points", min(taken))
         return self
 
@@ -245,7 +285,24 @@ class Config(Choice):
                     raise ConfigError(message, "acquirers", name, "fees", table)
         return self
 
+    def choices(self) -> list[NamedChoice]:
+        """Each rule's with what it inherits, then the default, then each decision point's."""
+        rules = enumerate(self.rules)
+        return [
+            *(NamedChoice(rule.name, "", rule.over(self), ("rules", at)) for at, rule in rules),
+            NamedChoice(DEFAULT_RULE, "", self, ()),
+            *(NamedChoice(n, n, point, ("points", n)) for n, point in self.points.items()),
+        ]
+
+    @property
+    def restricting_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.restricts]
+
     @property
     def fee_currencies(self) -> set[str]:
         fees = [acquirer.fees for acquirer in self.acquirers.values()]
         return {currency for each in fees for currency in (*each.fixed_minor, *each.decline_minor)}
+
+
+class StandIn(Config):
+    """What a sidecar runs on while it has no good configuration: the static order."""

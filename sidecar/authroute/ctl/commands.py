@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from authroute.ctl.session import Session, payment_options, subcommand
+from authroute.ctl.session import Session, payment_options, subcommand, text_options
+from authroute.payments.masking import printable
 from authroute_client.v1 import router_pb2 as api
 
 _UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -33,25 +34,33 @@ def _start_ms(context: click.Context, parameter: click.Parameter, text: str | No
 
 def _send(session: Session, **request: Any) -> None:
     answer = session.call("Command", api.CommandRequest(**request))
-    session.show(answer, lambda answer: answer.summary)
+    session.show(answer, lambda answer: printable(answer.summary))
 
 
 @subcommand
 @click.argument("acquirer")
 @click.option("--for", "duration_ms", required=True, callback=_duration_ms, help="Such as 1h.")
 @click.option("--at", "start_unix_ms", callback=_start_ms, help="Plan it: 2027-03-01T02:00Z.")
+@text_options
 @_note
-def drain(session: Session, note: str, **drain: Any) -> None:
-    """Put an acquirer last for a while, now or in a maintenance window."""
-    _send(session, drain=drain, note=note)
+def drain(session: Session, note: str, payment: api.Payment, **drain: Any) -> None:
+    """Put an acquirer last for a while, now or in a maintenance window.
+
+    With any of a payment's fields, such as --country DE, it is for such payments only.
+    """
+    _send(session, drain=api.DrainCommand(scope=payment, **drain), note=note)
 
 
 @subcommand
 @click.argument("acquirer")
+@text_options
 @_note
-def undrain(session: Session, acquirer: str, note: str) -> None:
-    """End an acquirer's drain. If it has none now, cancel its planned ones."""
-    _send(session, undrain=acquirer, note=note)
+def undrain(session: Session, acquirer: str, payment: api.Payment, note: str) -> None:
+    """End an acquirer's drains. If it has none now, cancel its planned ones.
+
+    With any of a payment's fields, only the drains that were given just those fields.
+    """
+    _send(session, undrain=acquirer, undrain_scope=payment, note=note)
 
 
 @subcommand

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from authroute.ctl.session import Function, Session, payment_options, subcommand
+from authroute.ctl.session import Function, Session, as_dict, payment_options, subcommand
+from authroute.payments.masking import printable
 from authroute_client.v1 import router_pb2 as api
 
 _RESULTS = ("approved", "declined", "not-sent", "unknown", "pending")
@@ -23,6 +24,29 @@ def _screen() -> ModuleType:
     from authroute.ctl import screen
 
     return screen
+
+
+def _result(word: str) -> api.Result.ValueType:
+    return api.Result.Value(f"RESULT_{word.upper().replace('-', '_')}")
+
+
+def _earlier_attempt(text: str) -> api.EarlierAttempt:
+    acquirer, _, rest = text.partition("=")
+    result, _, code = rest.partition(",")
+    if result.lower() not in _RESULTS:
+        raise click.BadParameter(
+            f"write ACQUIRER=RESULT[,CODE], with one of: {', '.join(_RESULTS)}"
+        )
+    return api.EarlierAttempt(acquirer=acquirer, result=_result(result), response_code=code)
+
+
+_earlier = click.option(
+    "--earlier",
+    multiple=True,
+    metavar="ACQUIRER=RESULT[,CODE]",
+    callback=lambda _, __, given: list(map(_earlier_attempt, given)),
+    help="An attempt so far, such as alpha=declined,iso:91. Give each, oldest first.",
+)
 
 
 def _acquirers(required: bool) -> Function:
@@ -41,6 +65,7 @@ def _acquirers(required: bool) -> Function:
 @_acquirers(required=True)
 @payment_options
 @_attempt
+@_earlier
 @_point
 def route(session: Session, **request: Any) -> None:
     """Route one payment. It counts as a real one; `inspect` changes nothing."""
@@ -67,7 +92,7 @@ def report(session: Session, token: str, result: str, **request: Any) -> None:
         request["token"] = base64.b64decode(token, validate=True)
     except binascii.Error:
         raise click.BadParameter("copy it whole from `route`", param_hint="--token") from None
-    request["result"] = f"RESULT_{result.upper().replace('-', '_')}"
+    request["result"] = _result(result)
     answer = session.call("ReportOutcome", api.ReportOutcomeRequest(**request))
     session.show(answer, lambda answer: _screen().receipt(answer))
     sys.exit(answer.disposition == api.DISPOSITION_REJECTED)
@@ -77,6 +102,7 @@ def report(session: Session, token: str, result: str, **request: Any) -> None:
 @_acquirers(required=False)
 @payment_options
 @_attempt
+@_earlier
 @_point
 def inspect(session: Session, **request: Any) -> None:
     """Show what is known about payments like this one."""
@@ -92,6 +118,19 @@ def stats(session: Session) -> None:
 
 
 @subcommand
+def drains(session: Session) -> None:
+    """List the drains that are in force, and those that are planned."""
+    found = session.call("GetStats", api.GetStatsRequest())
+    if not found.ready:
+        raise click.ClickException("state is still loading; try again")
+    if session.as_json:
+        fields = as_dict(found)
+        click.echo(json.dumps({key: fields[key] for key in ("drains", "planned_drains")}, indent=2))
+    else:
+        session.show(found, lambda answer: _screen().drain_list(answer))
+
+
+@subcommand
 @click.option("--live", is_flag=True, help="Succeed whenever it answers, for a liveness probe.")
 def health(session: Session, live: bool) -> None:
     """Say whether the sidecar is well. Exits with 1 if it is loading, in trouble or absent."""
@@ -101,7 +140,8 @@ def health(session: Session, live: bool) -> None:
     if session.as_json:
         click.echo(json.dumps({"status": status, "problems": problems}))
     else:
-        click.echo("\n  ".join([status, *(f"{part}: {what}" for part, what in problems.items())]))
+        lines = (f"{part}: {line}" for part, what in problems.items() for line in what.split("\n"))
+        click.echo("\n  ".join([status, *map(printable, lines)]))
     sys.exit(status != "healthy" and not live)
 
 
@@ -138,9 +178,11 @@ def _explain_from_files(payment_id: str, paths: tuple[Path, ...]) -> api.Explain
     if not (files := find_files(paths)):
         raise click.ClickException("there are no .journal files there")
     try:
-        return explain(payment_id, files, lambda damage: click.echo(f"skipped: {damage}", err=True))
+        return explain(
+            payment_id, files, lambda damage: click.echo(printable(f"skipped: {damage}"), err=True)
+        )
     except (NewerFormatError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
-ALL = (route, report, inspect, stats, health, explain)
+ALL = (route, report, inspect, stats, drains, health, explain)

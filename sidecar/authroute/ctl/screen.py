@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from authroute.payments.masking import printable
 from authroute_client.v1 import router_pb2 as api
 
 
@@ -20,7 +21,7 @@ def console() -> Console:
 
 
 def line(text: str, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() else "?" for c in text), style)
+    return Text(printable(text), style)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
@@ -46,7 +47,7 @@ def word(enum: object, value: int) -> str:
 
 def decision(answer: api.RouteResponse) -> RenderableType:
     return Group(
-        line(f"order   {', '.join(answer.acquirers)}"),
+        line(f"order   {', '.join(answer.acquirers) or '(nobody)'}"),
         line(f"source  {word(api.Source, answer.source)}  {answer.reason}".rstrip()),
         line(f"chance  {percent(answer.probability)}"),
         line(f"token   {base64.b64encode(answer.token).decode() or '(none)'}"),
@@ -120,7 +121,7 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.decision_reasons.items())),
         line(
             f"outcomes: {answer.outcomes_accepted:,} accepted ({answer.outcomes_pending:,} "
-            "pending), "
+            f"pending, {answer.outcomes_corrected:,} corrections), "
             f"{answer.outcomes_duplicate:,} duplicate, {answer.outcomes_rejected:,} rejected"
         ),
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.rejection_reasons.items())),
@@ -136,15 +137,37 @@ def warnings(answer: api.GetStatsResponse) -> list[Text]:
         where = "everywhere" if each.scope == "all" else f"for {each.scope} {each.where}".rstrip()
         text = f"{each.severity}: {each.acquirer} {where} ({each.confidence:.0%} sure)"
         lines.append(line(text, "red"))
-    for drain in answer.drains:
-        left = timedelta(seconds=round(drain.remaining_ms / 1000))
-        lines.append(line(f"drained: {drain.acquirer}, for another {left}", "yellow"))
+    lines += drains(answer)
+    if answer.unknown_codes:
+        counts = sorted(answer.unknown_codes.items(), key=lambda each: -each[1])
+        listed = ", ".join(f"{code} ({count:,})" for code, count in counts)
+        lines.append(line(f"codes not understood: {listed}", "yellow"))
+        lines.append(line("  give each a namespace, as in iso:91, or add it under [codes]"))
     for rule, why in sorted(answer.stopped_rules.items()):
         lines.append(line(f"static order: rule {rule} is {why}", "yellow"))
     for c in answer.contracts:
         limits = f"{percent(c.min_share)} to {percent(c.max_share)}"
         lines.append(line(f"contract: {c.acquirer} has {percent(c.share)}, within {limits}"))
     return lines
+
+
+def drains(answer: api.GetStatsResponse) -> list[Text]:
+    lines = []
+    for drain in (*answer.drains, *answer.planned_drains):
+        scope = ", ".join(f"{name} {text}" for name, text in sorted(drain.scope.items()))
+        who = f"{drain.acquirer} for {scope}" if scope else drain.acquirer
+        note = f" ({drain.note})" if drain.note else ""
+        if drain.start_unix_ms:
+            window = f"{_moment(drain.start_unix_ms)} to {_moment(drain.end_unix_ms)}"
+            lines.append(line(f"planned drain: {who}, from {window}{note}"))
+        else:
+            left = timedelta(seconds=round(drain.remaining_ms / 1000))
+            lines.append(line(f"drained: {who}, for another {left}{note}", "yellow"))
+    return lines
+
+
+def drain_list(answer: api.GetStatsResponse) -> RenderableType:
+    return Group(*drains(answer) or [line("No drain is in force or planned.")])
 
 
 def attempts(answer: api.ExplainResponse) -> RenderableType:
@@ -162,10 +185,12 @@ def _attempt(attempt: api.Attempt) -> Iterable[RenderableType]:
             f"rule {attempt.rule}, strategy {attempt.strategy}, group {attempt.group}, "
             f"configuration {attempt.config_version}"
         )
-        yield line(
-            f"{attempt.candidates[0].acquirer} went first, with chance "
-            f"{percent(attempt.probability)}: {attempt.reason or 'learned'}"
-        )
+        first = "nobody was allowed"
+        if attempt.acquirers:
+            first = f"{attempt.acquirers[0]} went first, with chance {percent(attempt.probability)}"
+        yield line(f"{first}: {attempt.reason or 'learned'}")
+    if attempt.is_repeat:
+        yield line("the request was a repeat, and got the order that it had before")
     if attempt.shadow_choice:
         yield line(f"the strategy would have chosen {attempt.shadow_choice}")
     rows = (
@@ -184,6 +209,10 @@ def _attempt(attempt: api.Attempt) -> Iterable[RenderableType]:
     for o in attempt.outcomes:
         result = f"{word(api.Result, o.result)} {o.response_code}".rstrip()
         counted = word(api.Disposition, o.disposition)
+        if o.stands:
+            counted += ", stands"
+        elif o.disposition == api.DISPOSITION_ACCEPTED:
+            counted += ", replaced"
         yield line(f"outcome: {result} at {o.acquirer}, {_moment(o.time_unix_ms)} ({counted})")
     yield line("" if attempt.outcomes else "no outcome has been reported")
 

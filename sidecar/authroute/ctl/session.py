@@ -118,18 +118,23 @@ def as_dict(message: Message) -> dict[str, Any]:
     return fields
 
 
-def payment_options(function: Function) -> Function:
-    """Gathers the payment's fields into one `payment` argument."""
+def text_options(function: Function) -> Function:
+    """Gathers a payment's text fields into one `payment` argument."""
 
     @functools.wraps(function)
     def run(*session: Session, **arguments: Any) -> None:
         texts = {field.name: arguments.pop(field.name) for field in FIELDS}
-        payment = api.Payment(amount_minor=arguments.pop("amount_minor"), **texts)
+        payment = api.Payment(amount_minor=arguments.pop("amount_minor", 0), **texts)
         function(*session, payment=payment, **arguments)
 
-    amount = click.IntRange(0, 2**63 - 1)
-    run = click.option("--amount-minor", type=amount, metavar="N", help="Such as cents.")(run)
     for field in reversed(FIELDS):
         flags = [f"--{name.replace('_', '-')}" for name in (field.name, field.alias) if name]
         run = click.option(*flags, field.name, help=field.about)(run)
     return run
+
+
+def payment_options(function: Function) -> Function:
+    """The same, with its amount."""
+    amount = click.IntRange(0, 2**63 - 1)
+    option = click.option("--amount-minor", type=amount, metavar="N", help="Such as cents.")
+    return text_options(option(function))

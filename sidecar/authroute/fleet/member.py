@@ -103,6 +103,8 @@ class Member:
         self._frozen: tuple[list[_Pool], list[Any]] | None = None
         self._commands_version = b""
         self._commands_in_redis: dict[str, Command | None] | None = None
+        self._parsed: dict[bytes, Command | None] = {}
+        self._edited_at = -1  # the count of changes at which Redis's commands were this pod's
         self._follow_configuration()
 
     @property
@@ -140,23 +142,33 @@ class Member:
             self._pools[name] = old[name] if is_same else _Pool(name, shared)
 
     def _hear(self, listed: list[bytes]) -> None:
-        heard: dict[str, Command | None] = {}
-        for slot, text in zip(listed[: 4 * MAX_COMMANDS : 2], listed[1::2], strict=False):
-            try:
-                heard[slot.decode(errors="replace")] = Command.model_validate_json(text)
-            except ValidationError:
-                heard[slot.decode(errors="replace")] = None
-                self.malformed += 1
-        self._commands_in_redis = heard
-        self._obey(filter(None, heard.values()))
+        """Only what has changed is parsed, as there may be thousands."""
+        slots = [slot.decode(errors="replace") for slot in listed[: 2 * MAX_COMMANDS : 2]]
+        texts = listed[1 : 2 * MAX_COMMANDS : 2]
+        news = {text: self._parse(text) for text in texts if text not in self._parsed}
+        known = self._parsed | news
+        self._parsed = {text: known[text] for text in texts}
+        self._commands_in_redis = dict(zip(slots, map(known.get, texts), strict=True))
+        self._edited_at = -1
+        self._obey(filter(None, news.values()))
+
+    def _parse(self, text: bytes) -> Command | None:
+        try:
+            return Command.model_validate_json(text)
+        except ValidationError:
+            self.malformed += 1
+            return None
 
     def _edits(self) -> str:
         """What would make Redis's commands the same as this pod's, which has merged them."""
-        held, theirs = self._router.commands.slots, self._commands_in_redis
-        if theirs is None:
+        commands = self._router.commands
+        theirs = self._commands_in_redis
+        if theirs is None or commands.changes == self._edited_at:
             return "[]"
+        held = commands.slots
         edits = [(slot, c.model_dump_json()) for slot, c in held.items() if theirs.get(slot) != c]
         self._commands_in_redis = dict(held)
+        self._edited_at = commands.changes
         return json.dumps(edits + [(slot, "") for slot in theirs if slot not in held])
 
 

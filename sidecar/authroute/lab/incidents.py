@@ -13,7 +13,7 @@ from authroute.arrays.types import Array
 from authroute.lab.page import Page
 
 HOUR_MS = 3_600_000
-_SCOPES = ("issuer_country", "issuer", "variant", "interaction", "merchant")
+SCOPES = ("issuer_country", "issuer", "variant", "interaction", "merchant")
 _LARGEST_PLACES, _MOST_CELLS, _MOST_SHOWN = 30, 4_000_000, 20
 _FALL = 0.6  # the scan looks for a rate of about this much of the usual
 _LEAST_FALL = 0.15  # of the others, to say that they fell too
@@ -42,7 +42,7 @@ def find_incidents(
     volume = np.zeros(segments.height)
     np.add.at(volume, traffic.segment, traffic.attempts)
     found = []
-    for scope in ("all", *(name for name in _SCOPES if name in segments.columns)):
+    for scope in ("all", *(name for name in SCOPES if name in segments.columns)):
         names, place = _places(segments, scope, volume)
         sums = np.zeros((len(names) + 1, len(acquirers), hour.max() + 1, 3))
         _add_up(traffic, hour, usual, place, sums)

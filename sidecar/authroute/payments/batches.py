@@ -48,6 +48,17 @@ def places(order: int, length: int) -> list[int]:
     return [order >> 4 * rank & 15 for rank in range(length)]
 
 
+def fitted_text(text: bytes, payments: int) -> bytes:
+    """The texts of this many payments, which may have been written with fewer fields or more."""
+    written = text.count(0) // payments
+    if written == len(TEXT_FIELDS):
+        return text
+    texts = text.split(b"\0")
+    missing = [b""] * len(TEXT_FIELDS)
+    rows = (texts[at : at + written] + missing for at in range(0, written * payments, written))
+    return b"".join(b"\0".join(row[: len(TEXT_FIELDS)]) + b"\0" for row in rows)
+
+
 def split_text(text: bytes) -> list[list[str]]:
     """Each payment's TEXT_FIELDS."""
     fields = text.decode(errors="replace").split("\0")[:-1]

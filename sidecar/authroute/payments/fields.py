@@ -15,8 +15,8 @@ class Kind(IntEnum):
     ID = 0  # all but unique to a payment, so no part of a key
     NAME = 1
     CODE = 2  # letter case and spaces do not matter
-    COUNTRY = 3
-    CURRENCY = 4
+    COUNTRY = 3  # a code, in any of its ISO spellings
+    CURRENCY = 4  # likewise
     BIN = 5
 
 
@@ -32,14 +32,18 @@ FIELDS = (
     Field("id", Kind.ID, "The payment's id."),
     Field("company", Kind.NAME, "The merchant's owner."),
     Field("merchant", Kind.NAME, "The merchant's account.", within="company"),
-    Field("issuer_country", Kind.COUNTRY, "Such as DE.", alias="country"),
+    Field("issuer_country", Kind.COUNTRY, "Such as DE, DEU or 276.", alias="country"),
     Field("issuer", Kind.NAME, "The bank that issued the card."),
     Field("bin", Kind.BIN, "6 or 8 digits.", within="issuer"),
     Field("variant", Kind.CODE, "Such as visadebit."),
     Field("interaction", Kind.CODE, "Such as ecommerce."),
-    Field("currency", Kind.CURRENCY, "Such as EUR."),
+    Field("currency", Kind.CURRENCY, "Such as EUR or 978."),
     Field("rollout_id", Kind.ID, "Payments that share it share a rollout group."),
 )
 
+TEXT_FIELDS = tuple(field.name for field in FIELDS)
 KEY_FIELDS = tuple(field.name for field in FIELDS if field.kind != Kind.ID)
-TEXT_FIELDS = ("id", *(name for name in KEY_FIELDS if name != "bin"), "bin", "rollout_id")
+KIND_OF = {field.name: field.kind for field in FIELDS}
+CODES = (Kind.CODE, Kind.COUNTRY, Kind.CURRENCY)
+
+MAX_OPTIONS = 16  # acquirers offered for one payment

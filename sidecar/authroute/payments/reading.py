@@ -1,31 +1,48 @@
-"""Turns payments' texts into digests, and into the masked text that the journal may keep."""
+"""Turns payments' texts into digests, and into the masked text that the journal may keep.
+
+A digest is of the text before masking, so that numeric ids which pass for card numbers stay
+distinct. But with a card's BIN and last four digits, few numbers are left to try against a digest.
+So a field that holds the payment's own card number is read as missing, and nothing of it is kept.
+"""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from authroute.arrays.hashing import digest_bytes, mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
-from authroute.payments import masking as text
-from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.masking import MAX_TEXT_BYTES
+from authroute.payments import masking
+from authroute.payments.fields import FIELDS, TEXT_FIELDS, Kind
+from authroute.payments.iso import usual_codes
+from authroute.payments.masking import A_CARD, MAX_TEXT_BYTES, NO_BIN, OWN_CARD
 from authroute.payments.reasons import Reason
-from authroute.payments.records import PAYMENT
+from authroute.payments.records import PAYMENT, by_place
+from authroute.payments.tidying import tidy_bytes
 
-_ID, _COMPANY, _MERCHANT, _COUNTRY, _ISSUER, _VARIANT, _INTERACTION, _CURRENCY, _BIN, _LOT = range(
-    len(TEXT_FIELDS)
-)
-_mask_cards = kernel(text.mask_cards)
+_KINDS = tuple(int(field.kind) for field in FIELDS)
+_BIN_PLACE = TEXT_FIELDS.index("bin")
+_ISO_BYTES = 3  # at most
+_ISO_SYMBOLS = 37  # none, a digit or a letter
+_ZERO, _NINE, _BIG_A, _BIG_Z = b"09AZ"
+_mask_cards = kernel(masking.mask_cards)
+_tidy_bytes = kernel(tidy_bytes)
 
 
-def read_fields(joined: str, payments: Array, faults: Array, seed: int = 0) -> bytes:
-    """Fill in `payments` from their TEXT_FIELDS, each ended by a zero. Returns the text to keep.
+def read_fields(
+    texts: Sequence[Sequence[str]], payments: Array, faults: Array, seed: int = 0
+) -> bytes:
+    """Fill in `payments` from each one's TEXT_FIELDS. Returns the texts to keep, ended by zeros.
 
-    A payment with no id gets one made from `seed`, or a fault if that is 0.
+    A payment with no id gets one made from `seed`, unless that is 0.
     """
-    buffer = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
-    return buffer[: _read_all(buffer, payments, faults, np.uint64(seed))].tobytes()
+    joined = "\0".join([*map("\0".join, texts), ""])
+    if joined.count("\0") != len(texts) * len(FIELDS) or masking.has_foreign_digits(joined):
+        joined = "".join(_plain(text) + "\0" for text in chain(*texts))
+    given = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
+    kept = np.empty(len(given) + _ISO_BYTES * len(texts) * len(FIELDS), np.uint8)
+    return kept[: _read_all(given, kept, _ISO_CODES, payments, faults, np.uint64(seed))].tobytes()
 
 
 def payments_with(columns: Mapping[str, Sequence[str]]) -> Array:
@@ -33,8 +50,7 @@ def payments_with(columns: Mapping[str, Sequence[str]]) -> Array:
     count = len(next(iter(columns.values()), [""]))
     payments = np.zeros(count, PAYMENT)
     rows = zip(*(columns.get(name, [""] * count) for name in TEXT_FIELDS), strict=True)
-    joined = "".join(text.replace("\0", " ") + "\0" for row in rows for text in row)
-    read_fields(joined, payments, np.zeros(count, np.uint8))
+    read_fields(list(rows), payments, np.zeros(count, np.uint8))
     return payments
 
 
@@ -42,90 +58,123 @@ def payment_with(**texts: str) -> Record:
     return payments_with({name: [text] for name, text in texts.items()})[0]
 
 
+def _plain(text: str) -> str:
+    is_veiled = len(text) <= MAX_TEXT_BYTES and masking.has_foreign_digits(text)
+    return (masking.unveiled(text) if is_veiled else text).replace("\0", " ")
+
+
+def _iso_place(text: Array | bytes, start: int, end: int) -> int:
+    """A short code as a number in base 37, or 0. It also compiles as a kernel."""
+    place = 0
+    for at in range(start, end):
+        byte = int(text[at])
+        if _ZERO <= byte <= _NINE:
+            place = _ISO_SYMBOLS * place + 1 + byte - _ZERO
+        elif _BIG_A <= byte <= _BIG_Z:
+            place = _ISO_SYMBOLS * place + 11 + byte - _BIG_A
+        else:
+            return 0
+    return place
+
+
+def _iso_codes() -> Array:
+    """By [kind, place of another spelling]: the bytes of the usual code, or zeros."""
+    codes = np.zeros((len(Kind), _ISO_SYMBOLS**_ISO_BYTES, _ISO_BYTES), np.uint8)
+    for kind in Kind:
+        for other, code in usual_codes(kind).items():
+            codes[kind, _iso_place(other.encode(), 0, len(other)), : len(code)] = list(
+                code.encode()
+            )
+    return codes
+
+
+_ISO_CODES = _iso_codes()
+_compiled_iso_place = kernel(_iso_place)
+
+
 @kernel
-def _read_all(buffer: Array, payments: Array, faults: Array, seed: np.uint64) -> int:
-    start = kept = 0
+def _read_all(
+    given: Array, kept: Array, iso_codes: Array, payments: Array, faults: Array, seed: np.uint64
+) -> int:
+    start = to = 0
     for i, payment in enumerate(payments):
-        for field in range(len(TEXT_FIELDS)):
-            end = start
-            while buffer[end]:
-                end += 1
+        digests = by_place(payment).digests
+        own_bin = _own_bin(given, start)
+        for place, kind in enumerate(_KINDS):
+            end = _end_of(given, start)
             if end - start > MAX_TEXT_BYTES:
                 faults[i] = Reason.FIELD_TOO_LONG
             elif end > start:
-                length = _tidy(buffer, start, end, kept, field)
-                if _store(payment, field, buffer, kept, kept + length):
-                    _mask_cards(buffer, kept, kept + length)
-                    kept += length
-                else:
+                length = _tidy_bytes(given, start, end, kind, kept, to)
+                if kind != Kind.BIN:
+                    length = _respell(iso_codes[kind], kept, to, length)
+                    digests[place] = digest_bytes(kept, to, to + length)
+                    found = _mask_cards(given, start, end, own_bin)
+                    if found == A_CARD:
+                        length = _tidy_bytes(given, start, end, kind, kept, to)
+                    elif found == OWN_CARD:
+                        digests[place] = length = 0
+                elif not _store_bin(payment, kept, to, to + length):
                     faults[i] = Reason.BAD_BIN
-            buffer[kept] = 0
-            start, kept = end + 1, kept + 1
+                    length = 0
+                to += length
+            kept[to] = 0
+            to += 1
+            start = end + 1
         if not payment.id and seed:
             payment.id = mix(seed, i)
-        if not payment.lot:
-            payment.lot = np.uint32(payment.id)
+            payment.is_anonymous = True
+        if not payment.rollout_id:
+            payment.rollout_id = payment.id
         if payment.amount_minor < 0:
             faults[i] = Reason.BAD_AMOUNT
-    return kept
+    return to
 
 
 @kernel
-def _tidy(buffer: Array, start: int, end: int, to: int, field: int) -> int:
-    """Move a field to `to`, trimmed. A code also loses its letter case and inner spaces."""
-    is_code = field in (_COUNTRY, _VARIANT, _INTERACTION, _CURRENCY)
-    length = trimmed = 0
-    at = start
-    while at < end:
-        byte = buffer[at]
-        is_wide_space = byte == 0xC2 and buffer[at + 1] == 0xA0
-        at += 1 + is_wide_space
-        if byte <= 32 or is_wide_space:
-            if length and not is_code:
-                buffer[to + length] = 32
-                length += 1
-            continue
-        if is_code and 97 <= (byte | 32) <= 122:
-            byte = byte & 0xDF if field in (_COUNTRY, _CURRENCY) else byte | 32
-        buffer[to + length] = byte
-        length = trimmed = length + 1
-    return trimmed
+def _end_of(given: Array, start: int) -> int:
+    end = start
+    while given[end]:
+        end += 1
+    return end
 
 
 @kernel
-def _store(payment: Record, field: int, buffer: Array, start: int, end: int) -> bool:
-    if field == _BIN:
-        return _store_bin(payment, buffer, start, end)
-    digest = digest_bytes(buffer, start, end)
-    if field == _ID:
-        payment.id = digest
-    elif field == _COMPANY:
-        payment.company = digest
-    elif field == _MERCHANT:
-        payment.merchant = digest
-    elif field == _COUNTRY:
-        payment.issuer_country = digest
-    elif field == _ISSUER:
-        payment.issuer = digest
-    elif field == _VARIANT:
-        payment.variant = digest
-    elif field == _INTERACTION:
-        payment.interaction = digest
-    elif field == _CURRENCY:
-        payment.currency = digest
-    else:
-        payment.lot = np.uint32(digest)
-    return True
+def _own_bin(given: Array, start: int) -> int:
+    """The first six digits of the BIN, even of a malformed one, of the payment at `start`."""
+    for _ in range(_BIN_PLACE):
+        start = _end_of(given, start) + 1
+    number = digits = 0
+    for byte in given[start : _end_of(given, start)]:
+        if _ZERO <= byte <= _NINE and digits < 6:
+            number = 10 * number + int(byte) - _ZERO
+            digits += 1
+    return number if digits == 6 else NO_BIN
 
 
 @kernel
-def _store_bin(payment: Record, buffer: Array, start: int, end: int) -> bool:
+def _respell(codes: Array, kept: Array, start: int, length: int) -> int:
+    """Write a country or a currency as its usual code. Returns the new length."""
+    if length > _ISO_BYTES:
+        return length
+    code = codes[_compiled_iso_place(kept, start, start + length)]
+    if not code[0]:
+        return length
+    for at in range(_ISO_BYTES):
+        kept[start + at] = code[at]
+    return _ISO_BYTES if code[-1] else _ISO_BYTES - 1
+
+
+@kernel
+def _store_bin(payment: Record, text: Array, start: int, end: int) -> bool:
     if end - start not in (0, 6, 8):
         return False
     number = 0
     for at in range(start, end):
-        if not 48 <= buffer[at] <= 57:
+        if not _ZERO <= text[at] <= _NINE:
             return False
-        number = 10 * number + int(buffer[at]) - 48
-    payment.bin6, payment.bin8 = (number // 100, number) if end - start == 8 else (number, 0)
+        number = 10 * number + int(text[at]) - _ZERO
+    is_long = end - start == 8
+    payment.bin6 = number // 100 if is_long else number
+    payment.bin8 = number if is_long else 0
     return True

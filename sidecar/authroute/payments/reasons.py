@@ -4,6 +4,20 @@ from enum import IntEnum
 from typing import Any
 
 
+class Result(IntEnum):
+    """The API's numbers. Strategies never see PENDING."""
+
+    APPROVED = 1
+    DECLINED = 2
+    NOT_SENT = 3
+    UNKNOWN = 4
+    PENDING = 5
+
+
+# By Result, after 0 for none. Of two results of one try, the firmer stands, or else the first.
+FIRMNESS = (0, 4, 3, 3, 2, 1)
+
+
 class Reason(IntEnum):
     LEARNED = 0
     # The static order, by configuration or command.
@@ -24,12 +38,21 @@ class Reason(IntEnum):
     UNKNOWN_POINT = 14
     STRATEGY_ERROR = 15
     INTERNAL_ERROR = 16
+    MAY_BE_CHARGED = 17
+    NEVER_RETRY = 18
+    NO_ATTEMPTS_LEFT = 19
+    # The static order again.
+    NO_CONFIG = 20
+
+
+# Whoever was offered, the answer is nobody.
+NO_RETRY = (Reason.MAY_BE_CHARGED, Reason.NEVER_RETRY, Reason.NO_ATTEMPTS_LEFT)
 
 
 class Verdict(IntEnum):
     ACCEPTED = 0
     DUPLICATE = 1
-    # Rejections. The first two hold only for now.
+    # Rejections.
     LOADING = 2
     NOT_SAVING = 3
     BAD_TOKEN = 4
@@ -39,6 +62,9 @@ class Verdict(IntEnum):
     NO_RESULT = 8
     FIELD_TOO_LONG = 9
     INTERNAL_ERROR = 10
+
+
+ONLY_FOR_NOW = (Verdict.LOADING, Verdict.NOT_SAVING, Verdict.INTERNAL_ERROR)
 
 
 class Group(IntEnum):
@@ -53,9 +79,12 @@ class Constraint(IntEnum):
     NONE = 0
     FLOOR = 1
     DRAINED = 2
+    # These leave an acquirer out of the answer.
     NOT_ALLOWED = 3
+    TRIED = 4
 
 
+_LEARNED, _STATIC, _FALLBACK = 1, 2, 3
 _DECISIONS = {
     Reason.OFF: "routing is switched off for this rule",
     Reason.SHADOW: "this rule is in shadow mode",
@@ -70,16 +99,20 @@ _DECISIONS = {
     Reason.BAD_ACQUIRERS: "offer at most 16 acquirers, each with a name of 1 to 128 bytes "
     "that holds no card number",
     Reason.NO_ACQUIRERS: "the request offers no acquirers",
-    Reason.NONE_ALLOWED: "the rule allows none of the acquirers offered",
+    Reason.NONE_ALLOWED: "the rules allow none of the acquirers offered",
     Reason.UNKNOWN_POINT: "the configuration names no such decision point",
     Reason.STRATEGY_ERROR: "the strategy failed; see the sidecar's log",
     Reason.INTERNAL_ERROR: "the sidecar failed; see its log",
+    Reason.MAY_BE_CHARGED: "an earlier attempt may have charged the card",
+    Reason.NEVER_RETRY: "an earlier decline has a code that forbids a retry, or is not known",
+    Reason.NO_ATTEMPTS_LEFT: "every acquirer allowed was tried, or max_attempts is reached",
+    Reason.NO_CONFIG: "the configuration file is bad, and no good one is on record",
 }
 _REJECTIONS = {
     Verdict.LOADING: "state is still loading",
     Verdict.NOT_SAVING: "the journal cannot be written",
     Verdict.BAD_TOKEN: "the token is damaged, or did not come from authroute",
-    Verdict.NO_PAYMENT: "give a token, or a payment with an id",
+    Verdict.NO_PAYMENT: "give a token, or a payment with an id that is not its card number",
     Verdict.BAD_PAYMENT: "the payment has a field over 128 bytes, a negative amount, "
     "or a BIN that is not 6 or 8 digits",
     Verdict.BAD_ACQUIRER: "name the acquirer that was used, in 1 to 128 bytes with no card number",
@@ -103,4 +136,6 @@ def verdict_text(verdict: Verdict) -> str:
 
 def source_of(reason: Reason) -> Any:
     """The API's Source."""
-    return 1 + (reason >= Reason.OFF) + (reason >= Reason.LOADING)
+    if reason == Reason.LEARNED:
+        return _LEARNED
+    return _STATIC if reason < Reason.LOADING or reason == Reason.NO_CONFIG else _FALLBACK

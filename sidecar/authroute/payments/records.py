@@ -1,44 +1,54 @@
 """The record arrays that kernels work on. Text appears only as 64-bit digests; 0 is "missing".
 
-These layouts are also those of tokens and of the journal: changing one needs a new format version.
+These layouts are also those of tokens and of the journal. Changing one needs a new format version,
+but for a field added at the end of FIELDS: older records are then read with that field missing.
 """
-
-from enum import IntEnum
 
 import numpy as np
 
-MAX_OPTIONS = 16
+from authroute.arrays.jit import kernel, viewer
+from authroute.arrays.types import Array, Record
+from authroute.payments.fields import FIELDS, Kind
+
+# A BIN is held as two numbers, in the room of one digest. `bin6` is set for an 8-digit BIN too.
+_DIGESTS = [
+    member
+    for field in FIELDS
+    for member in (
+        [("bin8", "u4"), ("bin6", "u4")] if field.kind == Kind.BIN else [(field.name, "u8")]
+    )
+]
 
 # One attempt of a payment, and how it was routed. Its bytes are the token.
 PAYMENT = np.dtype(
     [
-        ("id", "u8"),
-        ("company", "u8"),
-        ("merchant", "u8"),
-        ("issuer_country", "u8"),
-        ("issuer", "u8"),
-        ("variant", "u8"),
-        ("interaction", "u8"),
-        ("currency", "u8"),
+        ("checksum", "u4"),  # set in a token
+        ("point", "u4"),  # the decision point; 0 chooses an acquirer
         ("amount_minor", "i8"),
         ("time", "f8"),  # when it was routed, in seconds since 1970
         ("advised", "u8"),  # the acquirer that went first; 0 if the gateway routed by itself
-        ("bin6", "u4"),  # set for an 8-digit BIN too
-        ("bin8", "u4"),
-        ("point", "u4"),  # the decision point; 0 chooses an acquirer
-        ("rule", "u4"),
         ("chance", "f4"),  # that `advised` went first
-        ("lot", "u4"),  # digest of the rollout id
+        ("watch", "u4"),  # the guard's comparison that it belongs to
         ("live_share", "f4"),  # the chances of the two compared groups, when it was routed
         ("holdout_share", "f4"),
         ("attempt", "u1"),
+        ("tried", "u1"),  # how many earlier attempts the request listed
         ("group", "u1"),
         ("candidates", "u1"),  # how many options the strategy ranks; 0 if the gateway routed
         ("do_not_learn", "u1"),
-        ("checksum", "u4"),
+        ("is_repeat", "u1"),  # the same request was answered before
+        ("is_anonymous", "u1"),  # it came with no id, and was given one
+        ("spare", "u1"),
+        *_DIGESTS,
     ],
     align=True,
 )
+# The same bytes, with the text fields by their places in FIELDS.
+BY_PLACE = np.dtype(
+    [("routing", "u1", (PAYMENT.itemsize - 8 * len(FIELDS),)), ("digests", "u8", (len(FIELDS),))],
+    align=True,
+)
+by_place = viewer(BY_PLACE)
 
 # One acquirer offered for one payment. A batch holds them as [payment, option], in static order.
 OPTION = np.dtype(
@@ -55,7 +65,7 @@ OPTION = np.dtype(
         ("decline_fee", "f4"),
         ("bonus", "f4"),
         ("offered_at", "u1"),  # its place in the request
-        ("constraint", "u1"),
+        ("constraint", "u1"),  # one that leaves it out may be set beforehand, and stays
     ]
 )
 
@@ -69,16 +79,26 @@ OUTCOME = np.dtype(
         ("result", "u1"),
         ("verdict", "u1"),
         ("teaches", "u1"),
+        ("ends_retries", "u1"),  # its code says never to try again
+        ("replaces", "u1"),  # the failure that it corrects, as a Result; or 0
+        ("note", "u1"),  # see Strategy.learn
     ],
     align=True,
 )
+FULL_NOTE = 255
 
 
-class Result(IntEnum):
-    """The API's numbers. Strategies never see PENDING."""
+@kernel
+def lot_of(payment: Record) -> np.uint32:
+    """The half of the rollout id's digest by which groups are dealt."""
+    return np.uint32(payment.rollout_id)
 
-    APPROVED = 1
-    DECLINED = 2
-    NOT_SENT = 3
-    UNKNOWN = 4
-    PENDING = 5
+
+def fitted(rows: Array) -> Array:
+    """Payments from rows of bytes, which may have been written with fewer fields or more."""
+    if rows.shape[1] == PAYMENT.itemsize:
+        return rows.reshape(-1).view(PAYMENT)
+    shared = min(rows.shape[1], PAYMENT.itemsize)
+    payments = np.zeros((len(rows), PAYMENT.itemsize), np.uint8)
+    payments[:, :shared] = rows[:, :shared]
+    return fitted(payments)

@@ -5,46 +5,64 @@ import numpy as np
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
-from authroute.payments.records import PAYMENT
+from authroute.payments import format_1
+from authroute.payments.records import PAYMENT, fitted
 
 TOKEN_BYTES = PAYMENT.itemsize
-_VERSION = 1  # seeds the checksum, so a token of another layout is refused
+_VERSION = 2  # seeds the checksum, so a token of another layout is refused
+_MOST_BYTES = 1024
 _OPAQUE = np.dtype((np.void, TOKEN_BYTES))
 
 
 def issue(payments: Array) -> list[bytes]:
-    _sign(payments, payments.view(np.uint32))
+    _sign(payments.view(np.uint32).reshape(-1, TOKEN_BYTES // 4))
     return payments.view(_OPAQUE).tolist()
 
 
 def redeem(tokens: list[bytes]) -> tuple[Array, Array]:
     """The payments, and which tokens are whole. The other payments are zeros."""
-    if set(map(len, tokens)) != {TOKEN_BYTES}:
-        tokens = [token if len(token) == TOKEN_BYTES else bytes(TOKEN_BYTES) for token in tokens]
-    payments = np.frombuffer(bytearray().join(tokens), PAYMENT)
-    whole = np.zeros(len(payments), np.bool_)
-    _check(payments, payments.view(np.uint32), whole)
-    return payments, whole
+    sizes = set(map(len, tokens))
+    if sizes <= {TOKEN_BYTES}:
+        return _redeem(tokens, TOKEN_BYTES)
+    payments = np.zeros(len(tokens), PAYMENT)
+    is_whole = np.zeros(len(tokens), np.bool_)
+    for size in sizes:
+        if format_1.TOKEN_BYTES <= size <= _MOST_BYTES and size % 8 == 0:
+            own = [at for at, token in enumerate(tokens) if len(token) == size]
+            payments[own], is_whole[own] = _redeem([tokens[at] for at in own], size)
+    return payments, is_whole
+
+
+def _redeem(tokens: list[bytes], size: int) -> tuple[Array, Array]:
+    words = np.frombuffer(bytearray().join(tokens), np.uint32).reshape(-1, size // 4)
+    is_whole = np.zeros(len(tokens), np.bool_)
+    is_format_1 = size == format_1.TOKEN_BYTES
+    _check(words, is_format_1, is_whole)
+    if is_format_1:
+        return format_1.payments_of(words.tobytes()), is_whole
+    return fitted(words.view(np.uint8)), is_whole
 
 
 @kernel
-def _checksum(words: Array, index: int) -> np.uint32:
-    value, count = np.uint64(_VERSION), TOKEN_BYTES // 4
-    for word in words[index * count : (index + 1) * count - 1]:
+def _checksum(words: Array, version: int) -> np.uint32:
+    value = np.uint64(version)
+    for word in words:
         value = (value ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
     return np.uint32(mix(value, 0)) | np.uint32(1)
 
 
 @kernel
-def _sign(payments: Array, words: Array) -> None:
-    for i, payment in enumerate(payments):
-        payment.checksum = _checksum(words, i)
+def _sign(tokens: Array) -> None:
+    for words in tokens:
+        words[0] = _checksum(words[1:], _VERSION)
 
 
 @kernel
-def _check(payments: Array, words: Array, whole: Array) -> None:
-    count = TOKEN_BYTES // 4
-    for i, payment in enumerate(payments):
-        whole[i] = payment.checksum == _checksum(words, i)
-        if not whole[i]:
-            words[i * count : (i + 1) * count] = 0
+def _check(tokens: Array, is_format_1: bool, is_whole: Array) -> None:
+    for i, words in enumerate(tokens):
+        if is_format_1:
+            is_whole[i] = words[-1] == _checksum(words[:-1], 1)
+        else:
+            is_whole[i] = words[0] == _checksum(words[1:], _VERSION)
+        if not is_whole[i]:
+            words[:] = 0

@@ -1,80 +1,161 @@
-"""What on-call commands and the guard have set. Of two settings of one thing, the later wins.
+"""What on-call commands and the guard have set.
 
-That rule makes merging safe in any order, from a journal or from the fleet.
+Of two settings of one thing, the one issued later wins, so they merge in any order, from a journal
+or from the fleet. `issued` only orders them: it runs ahead of the clock if it must, and is never
+compared with a payment's time.
+
+A drain is in force within a window on this pod's own clock. A drain from now has no start, and
+lasts as long as it was meant to however that clock is set. A planned drain keeps to the clock, but
+once begun it stays begun.
 """
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from authroute.config.schema import Match
 
 EVERY_RULE = "*"
-MAX_COMMANDS = 2000
+MAX_DRAINS = 2000  # in force or planned
+MAX_RESETS = 10_000
+MAX_COMMANDS = 2 * (MAX_DRAINS + MAX_RESETS)
+_RESET_LASTS_S = 366 * 86_400  # at least: it goes only to make room
+_ENDED_DRAINS_KEPT = 100
 _KEEP_ENDED_DRAINS_S = 7 * 86_400  # so that a pod which was away still hears of the end
 
 Time = Annotated[float, Field(ge=0, lt=1e12)]
+# A scoped drain is a kind of its own, or a pod of format 1 would drain all payments.
+Kind = Literal["drain", "scoped-drain", "pause", "guard", "resume", "reset-acquirer", "reset-key"]
+Family = Literal["drain", "rule", "reset"]
+_FAMILIES: dict[str, Family] = {
+    **dict.fromkeys(("drain", "scoped-drain"), "drain"),
+    **dict.fromkeys(("pause", "guard", "resume"), "rule"),
+    **dict.fromkeys(("reset-acquirer", "reset-key"), "reset"),
+}
 
 
 class Command(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
-    kind: Literal["drain", "pause", "guard", "resume", "reset-acquirer", "reset-key"]
+    kind: Kind
     subject: str = ""  # an acquirer or a rule
     issued: Time
+    given: Time = 0  # by the clock of the pod that took it
     start: Time = 0  # of a drain
     end: Time = 0
+    scope: dict[str, str] = Field(default_factory=dict)  # of a drain, as a rule's `match`
     key: dict[str, Annotated[int, Field(ge=0, lt=2**64)]] = Field(default_factory=dict)
     note: str = ""
+
+    @field_validator("scope")
+    @classmethod
+    def _check_scope(cls, scope: dict[str, str]) -> dict[str, str]:
+        Match.model_validate(scope)
+        return scope
+
+    @property
+    def family(self) -> Family:
+        return _FAMILIES[self.kind]
 
     @property
     def slot(self) -> str:
         """What it sets."""
-        kind = "rule" if self.kind in ("pause", "guard", "resume") else self.kind
-        return json.dumps([kind, self.subject, self.start, self.key], sort_keys=True)
+        kind = "rule" if self.family == "rule" else self.kind
+        return json.dumps([kind, self.subject, self.start, self.key or self.scope], sort_keys=True)
+
+    @property
+    def time(self) -> float:
+        return self.given or self.issued
+
+
+class Drain(NamedTuple):
+    command: Command
+    start: float  # 0 once it has begun
+    end: float
 
 
 class Commands:
     def __init__(self) -> None:
         self.slots: dict[str, Command] = {}
+        self.drains: dict[str, Drain] = {}  # by slot, without those that were called off
+        self.changes = 0
+        self._families: dict[Family, dict[str, Command]] = defaultdict(dict)
+        self._latest = 0.0
 
     def merge(self, command: Command) -> bool:
         """Says whether it was news."""
-        held = self.slots.get(command.slot)
-        if held and (held.issued, held.model_dump_json()) >= (
-            command.issued,
-            command.model_dump_json(),
-        ):
+        slot = command.slot
+        held = self.slots.get(slot)
+        if held and (held == command or _precedence(held) > _precedence(command)):
             return False
-        self.slots[command.slot] = command
+        self.slots[slot] = self._families[command.family][slot] = command
+        self.drains.pop(slot, None)
+        if command.family == "drain" and command.end > command.start:
+            start = 0 if _is_from_now(command) else command.start
+            self.drains[slot] = Drain(command, start, command.end)
+        self._latest = max(self._latest, command.issued)
+        self.changes += 1
         return True
 
     def after_all(self, now: float) -> float:
-        """A time for a new command that wins, even if the clock was set back."""
-        return max([now, *(command.issued + 0.001 for command in self.slots.values())])
+        """An `issued` for a new command that wins, even if the clock was set back."""
+        return max(now, self._latest + 0.001)
 
-    def prune(self, now: float) -> None:
-        for drain in list(self.of("drain")):
-            if max(drain.end, drain.issued) < now - _KEEP_ENDED_DRAINS_S:
-                del self.slots[drain.slot]
+    def follow_clock(self, now: float, step_s: float) -> bool:
+        """The clock has just stepped by this much, or by 0. Says whether any drain has moved."""
+        before = dict(self.drains)
+        for slot, (command, start, end) in before.items():
+            if _is_from_now(command):
+                end = min(end + step_s, now + command.end - command.start)
+            self.drains[slot] = Drain(command, 0 if start <= now - step_s else start, end)
+        has_moved = self.drains != before
+        self.changes += has_moved
+        return has_moved
 
-    def dump(self) -> list[dict[str, Any]]:
-        return [command.model_dump() for command in self.slots.values()]
+    def prune(self, now: float) -> bool:
+        """Forgets old drains and resets, once there are many. Says whether any went."""
+        spent = []
+        if len(self.of("drain")) > _ENDED_DRAINS_KEPT:
+            for slot, drain in self._families["drain"].items():
+                end = self.drains[slot].end if slot in self.drains else drain.time
+                if end < now - _KEEP_ENDED_DRAINS_S:
+                    spent.append(slot)
+        if len(self.of("reset")) >= MAX_RESETS:
+            resets = self._families["reset"].items()
+            spent += [slot for slot, reset in resets if reset.time < now - _RESET_LASTS_S]
+        for slot in spent:
+            del self._families[self.slots.pop(slot).family][slot]
+            self.drains.pop(slot, None)
+        self.changes += len(spent)
+        return bool(spent)
 
-    def of(self, *kinds: str) -> Iterator[Command]:
-        return (command for command in self.slots.values() if command.kind in kinds)
-
-    def drained(self, now: float) -> Mapping[str, float]:
-        """Until when each acquirer is drained, with windows that follow on joined."""
-        until: dict[str, float] = {}
-        for drain in sorted(self.of("drain"), key=lambda drain: drain.start):
-            if drain.start <= until.get(drain.subject, now) < drain.end:
-                until[drain.subject] = drain.end
-        return until
+    def of(self, family: Family) -> Collection[Command]:
+        return self._families[family].values()
 
     def ruling(self, rule: str) -> Command | None:
         """The latest pause, resume or stop by the guard that bears on this rule."""
-        rulings = [
-            c for c in self.of("pause", "guard", "resume") if c.subject in (rule, EVERY_RULE)
-        ]
+        rulings = [each for each in self.of("rule") if each.subject in (rule, EVERY_RULE)]
         return max(rulings, key=lambda command: command.issued, default=None)
+
+    def windows(self) -> dict[str, tuple[float, float]]:
+        return {slot: (drain.start, drain.end) for slot, drain in self.drains.items()}
+
+    def restore_windows(self, windows: dict[str, tuple[float, float]]) -> None:
+        for slot, (start, end) in windows.items():
+            if slot in self.drains:
+                self.drains[slot] = Drain(self.slots[slot], start, end)
+
+
+def dump(commands: Collection[Command]) -> list[dict[str, Any]]:
+    return [command.model_dump(exclude_defaults=True) for command in commands]
+
+
+def _precedence(command: Command) -> tuple[float, str]:
+    return command.issued, command.model_dump_json()
+
+
+def _is_from_now(drain: Command) -> bool:
+    return drain.start <= drain.time

@@ -8,17 +8,18 @@ import numpy as np
 from authroute.arrays.hashing import digest
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
-from authroute.payments.reasons import Reason, Verdict
-from authroute.payments.records import Result
+from authroute.payments.reasons import Reason, Result, Verdict
 
 MAX_ACQUIRERS = 64  # counted by name; the rest are counted together
 OTHERS = "(others)"
+_MOST_UNKNOWN_CODES = 32
 
 _COUNTS = np.dtype(
     [
         ("reasons", "i8", (32,)),
         ("verdicts", "i8", (32,)),
         ("pending", "i8"),
+        ("corrected", "i8"),
         ("awaited", "i8"),  # decisions with a token, less the final outcomes that came with one
     ]
 )
@@ -29,6 +30,7 @@ class Totals:
     def __init__(self) -> None:
         self.counts = np.zeros(1, _COUNTS)
         self.names: list[str] = []
+        self.unknown_codes: dict[str, int] = {}
         self._acquirers = np.zeros(MAX_ACQUIRERS + 1, _ACQUIRER)
         self._known: set[str] = set()
 
@@ -36,9 +38,18 @@ class Totals:
         self._meet(names)
         _count_routes(self.counts, self._acquirers, payments, decisions)
 
-    def count_outcomes(self, payments: Array, outcomes: Array, names: Iterable[str]) -> None:
+    def count_outcomes(
+        self, payments: Array, outcomes: Array, findings: Array, names: Iterable[str]
+    ) -> None:
         self._meet(names)
-        _count_outcomes(self.counts, self._acquirers, payments, outcomes)
+        _count_outcomes(self.counts, self._acquirers, payments, outcomes, findings)
+
+    def count_unknown_code(self, code: str, count: int) -> None:
+        if not count:
+            return
+        is_listed = code in self.unknown_codes or len(self.unknown_codes) < _MOST_UNKNOWN_CODES
+        name = code if is_listed else OTHERS
+        self.unknown_codes[name] = self.unknown_codes.get(name, 0) + count
 
     def add(self, kind: Reason | Verdict, count: int) -> None:
         """For answers that never reached the Router."""
@@ -51,12 +62,19 @@ class Totals:
 
     def dump(self) -> dict[str, Any]:
         counts = {name: self.counts[name][0].tolist() for name in _COUNTS.names or ()}
-        return {"counts": counts, "names": self.names, "acquirers": self._acquirers.tolist()}
+        return {
+            "counts": counts,
+            "names": self.names,
+            "acquirers": self._acquirers.tolist(),
+            "unknown_codes": dict(self.unknown_codes),
+        }
 
     def restore(self, dump: dict[str, Any]) -> None:
         for name, value in dump["counts"].items():
             self.counts[name][0] = value
-        self.names, self._known = dump["names"], set(dump["names"])
+        self.names = dump["names"]
+        self._known = set(self.names)
+        self.unknown_codes = dump.get("unknown_codes", {})
         self._acquirers[:] = [tuple(row) for row in dump["acquirers"]]
 
     def _meet(self, names: Iterable[str]) -> None:
@@ -71,13 +89,17 @@ class Totals:
 def _count_routes(counts: Array, acquirers: Array, payments: Array, decisions: Array) -> None:
     for i, payment in enumerate(payments):
         counts[0].reasons[decisions[i].reason] += 1
+        if payment.is_repeat or not payment.advised:
+            continue
         counts[0].awaited += 1
         if not payment.point:
             acquirers[_find(acquirers, payment.advised)].first += 1
 
 
 @kernel
-def _count_outcomes(counts: Array, acquirers: Array, payments: Array, outcomes: Array) -> None:
+def _count_outcomes(
+    counts: Array, acquirers: Array, payments: Array, outcomes: Array, findings: Array
+) -> None:
     for i, outcome in enumerate(outcomes):
         counts[0].verdicts[outcome.verdict] += 1
         if outcome.verdict != Verdict.ACCEPTED:
@@ -85,10 +107,15 @@ def _count_outcomes(counts: Array, acquirers: Array, payments: Array, outcomes: 
         if outcome.result == Result.PENDING:
             counts[0].pending += 1
             continue
-        counts[0].awaited -= payments[i].advised != 0
+        before = findings[i].counted_before
+        is_correction = before != 0 and before != Result.PENDING
+        if is_correction:
+            counts[0].corrected += 1
+        elif payments[i].advised:
+            counts[0].awaited -= 1
         if not payments[i].point:
             acquirer = acquirers[_find(acquirers, outcome.acquirer)]
-            acquirer.attempts += 1
+            acquirer.attempts += not is_correction
             acquirer.approved += outcome.result == Result.APPROVED
 
 

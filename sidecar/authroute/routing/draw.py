@@ -19,7 +19,8 @@ def attempt_of(payment: Record) -> np.uint64:
 @kernel
 def draw(payments: Array, options: Array, decisions: Array) -> None:
     for i, payment in enumerate(payments):
-        decision, candidates = decisions[i], options[i, : payment.candidates]
+        decision = decisions[i]
+        candidates = options[i, : payment.candidates]
         first = _pick(candidates, uniform(attempt_of(payment)))
         if first < 0:
             first = 0
@@ -28,7 +29,7 @@ def draw(payments: Array, options: Array, decisions: Array) -> None:
         decision.shadow = candidates[first].offered_at
         is_learned = decision.reason == Reason.LEARNED
         first = first if is_learned else 0
-        payment.advised = candidates[first].acquirer
+        payment.advised = candidates[first].acquirer if decision.length else np.uint64(0)
         payment.chance = min(candidates[first].chance, 1.0) if is_learned else 1.0
         decision.order = 0
         for index in range(decision.length):
@@ -40,7 +41,8 @@ def draw(payments: Array, options: Array, decisions: Array) -> None:
 @kernel
 def _pick(candidates: Array, luck: float) -> int:
     """-1 if the strategy's answer makes no sense."""
-    picked, total = -1, 0.0
+    picked = -1
+    total = 0.0
     for index, option in enumerate(candidates):
         if not option.chance >= 0 or np.isnan(option.score):
             return -1
@@ -54,7 +56,8 @@ def _pick(candidates: Array, luck: float) -> int:
 def _rank_of(candidates: Array, index: int, first: int) -> int:
     if index == first:
         return 0
-    own, rank = candidates[index], 1
+    own = candidates[index]
+    rank = 1
     for other, option in enumerate(candidates):
         if other != first:
             rank += (option.constraint, -option.score, other) < (own.constraint, -own.score, index)

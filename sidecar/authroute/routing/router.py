@@ -1,7 +1,7 @@
 """Decides and learns, a batch at a time. The sidecar and the simulator both drive this.
 
 Each control is one step that is skipped when unused. Whatever the strategy does, every payment
-leaves `decide` with a non-empty order of acquirers that were offered.
+leaves `decide` with an order of the acquirers that were offered and are allowed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -14,16 +14,16 @@ from authroute.arrays.types import Array
 from authroute.config.policies import Engine, Policies, compile_policies
 from authroute.config.schema import Config
 from authroute.payments.batches import DECISION
-from authroute.payments.names import name_digest
-from authroute.payments.reasons import Reason
+from authroute.payments.names import short_digest
+from authroute.payments.reasons import Group, Reason
 from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.commands import Command, Commands
 from authroute.routing.controls import contracts, fees, floors, guard, resets
-from authroute.routing.controls.eligibility import DRAIN, shortlist
+from authroute.routing.controls.eligibility import eligibility_of, shortlist
 from authroute.routing.controls.period_sums import MAX_TALLIES, TALLY_FIELDS, new_tallies
 from authroute.routing.controls.rollout import assign, find_policies, place
 from authroute.routing.draw import draw
-from authroute.routing.repeats import Memo, recall
+from authroute.routing.repeats import Repeats
 from authroute.strategies import strategy_class
 from authroute.strategies.base import Strategy
 
@@ -39,16 +39,19 @@ def _raise(error: Exception) -> None:
 
 
 class Router:
-    def __init__(self, config: Config, tables: Tables | None = None, memo: Memo | None = None):
+    def __init__(
+        self, config: Config, tables: Tables | None = None, repeats: Repeats | None = None
+    ):
         self.tables = tables or Tables(config.limits.keys)
         self.commands = Commands()
         self.on_error: Callable[[Exception], None] = _raise
-        self.on_guard: Callable[[Command], object] = lambda command: self.obey([command])
+        self.on_guard: Callable[[list[Command]], object] | None = None  # in place of `obey`
         self.tallies = new_tallies(self.tables.open("tallies", TALLY_FIELDS, MAX_TALLIES))
         self.strategies: list[Strategy] = []
-        self.policies = Policies(np.empty(0), np.empty(0), [], [])
-        self._memo = memo
-        self._epoch = 0  # counts the changes after which a repeated request is decided afresh
+        self.policies = Policies(np.empty(0), np.empty(0), np.empty(0), [], [])
+        self._repeats = repeats
+        self._guard = guard.new_guard(self.tables.open)
+        self._resets = resets.Resets()
         self._scratch = np.zeros(len(self.tallies.fade))
         self.configure(config)
 
@@ -59,23 +62,48 @@ class Router:
         self.strategies = [
             running.get(repr(each)) or self._start(each) for each in policies.engines
         ]
-        self.config, self.policies = config, policies
+        self.config = config
+        self.policies = policies
         self.contracts = contracts.contract_rows(config)
         self._floors = floors.floor_rows(config)
         self._prices = fees.prices_of(config)
         self._is_guarded = bool(policies.rows["holdout_share"].any())
-        self._apply_commands()
+        self._apply_rulings()
+        self._apply_drains()
 
     def obey(self, commands: Iterable[Command]) -> list[Command]:
         """Returns those that were news."""
         news = [command for command in commands if self.commands.merge(command)]
-        if news:
-            self._apply_commands()
+        for command in news:
+            if command.family == "reset":
+                self._resets.add(command)
+        if any(command.family == "rule" for command in news):
+            self._apply_rulings()
+        if any(command.family == "drain" for command in news):
+            self._apply_drains()
         return news
+
+    def prune_commands(self, now: float) -> None:
+        if self.commands.prune(now):
+            self._resets = resets.Resets()
+            for reset in self.commands.of("reset"):
+                self._resets.add(reset)
+            self._apply_drains()
+
+    def follow_clock(self, now: float, step_s: float) -> None:
+        if self.commands.follow_clock(now, step_s):
+            self._apply_drains()
+
+    def restore_windows(self, windows: dict[str, tuple[float, float]]) -> None:
+        self.commands.restore_windows(windows)
+        self._apply_drains()
+
+    def _apply_drains(self) -> None:
+        self._eligibility = eligibility_of(self.policies, self.commands.drains.values())
 
     def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet pools, by a name that is the same on every pod."""
-        shared = {"tallies": Shared(self.tallies)}
+        shared = {"tallies": Shared(self.tallies), "guard": Shared(self._guard.buckets)}
         for engine, strategy in zip(self.policies.engines, self.strategies, strict=True):
             for name, own in strategy.shared().items():
                 shared[f"{engine.point}/{engine.strategy}/{name}"] = own
@@ -99,8 +127,8 @@ class Router:
     def _decide(self, payments: Array, options: Array, decisions: Array) -> None:
         self.weigh(payments, options, decisions)
         draw(payments, options, decisions)
-        if self._memo:
-            recall(self._memo, self._epoch, payments, options, decisions)
+        if self._repeats:
+            self._repeats.recall(payments, options, decisions)
         seen = self.as_seen(payments, options)[0]
         for strategy, part in self._parts(decisions["policy"]):
             self._safely(strategy.sent, seen[part])
@@ -109,7 +137,7 @@ class Router:
     def weigh(self, payments: Array, options: Array, decisions: Array) -> None:
         """Every step up to the final chances. Changes no state."""
         assign(self.policies.rows, self.policies.ranges, payments, decisions)
-        shortlist(self.policies.rows, self._drains, payments, options, decisions)
+        shortlist(self._eligibility, payments, options, decisions)
         if len(self._prices.fees):
             fees.price(self._prices, payments, options)
         if len(self.contracts):
@@ -133,41 +161,42 @@ class Router:
         """Prepare the payments of outcomes as they arrive; see `rollout.place`."""
         place(self.policies.rows, self.policies.ranges, payments)
 
-    def learn(self, payments: Array, outcomes: Array) -> None:
-        """Take in final outcomes, each once."""
-        if len(self._floors):
-            floors.count_approvals(self._floors, self.tallies, payments, outcomes, self._scratch)
-        if self._is_guarded:
-            self._watch(payments, outcomes)
-        teaches = outcomes["teaches"]
-        if np.count_nonzero(teaches) < len(teaches):
-            payments, outcomes = payments[teaches > 0], outcomes[teaches > 0]
-        self._epoch += len(payments) > 0
-        policies = np.zeros(len(payments), np.uint16)
-        if len(self.strategies) > 1:
-            find_policies(self.policies.rows, self.policies.ranges, payments, policies)
-        payments, outcomes = self.as_seen(payments, outcomes)
-        for strategy, part in self._parts(policies):
-            self._safely(strategy.learn, payments[part], outcomes[part])
+    def learn(self, payments: Array, outcomes: Array, is_last: bool = True) -> None:
+        """Take in final outcomes, each once and at most one for a try. Sets their notes.
 
-    def as_seen(self, payments: Array, uses: Array) -> tuple[Array, Array]:
-        """Payments with their options or outcomes, as strategies know them since any reset."""
-        return (
-            resets.renamed(self._resets, payments, uses) if self._has_resets else (payments, uses)
-        )
+        The guard judges only after the last part of a batch, which may correct the parts before.
+        """
+        if len(self._floors):
+            counting = floors.count_approvals, self._floors, self.tallies
+            self._safely(*counting, payments, outcomes, self._scratch)
+        if self._is_guarded:
+            self._safely(self._watch, payments, outcomes, is_last)
+        self._safely(self._teach, payments, outcomes)
+
+    def as_seen(self, payments: Array, options: Array) -> tuple[Array, Array]:
+        """Payments with their options, as strategies know them since any reset."""
+        if self._resets.is_empty:
+            return payments, options
+        return self._resets.renamed(payments, options)[:2]
 
     def warm_up(self) -> None:
         """Compile every kernel that this configuration uses."""
         payments = np.zeros(0, PAYMENT)
-        options, outcomes = np.zeros((0, 2), OPTION), np.zeros(0, OUTCOME)
-        resets.renamed(self._resets, payments, outcomes)
+        options = np.zeros((0, 2), OPTION)
+        outcomes = np.zeros(0, OUTCOME)
+        practice = resets.Resets()
+        practice.add(Command(kind="reset-key", issued=0, key={"bin6": 1}))
+        practice.renamed(payments, options)
+        practice.renamed(payments, outcomes)
         self.decide(payments, options)
         self.place(payments)
         self.learn(payments, outcomes)
         for contract in self.contracts[:1]:
             contracts.standing(contract, self.tallies, 0.0)
-        probe, offered = np.zeros(1, PAYMENT), np.zeros((1, 2), OPTION)
-        probe["candidates"], offered["acquirer"] = 2, (1, 2)
+        probe = np.zeros(1, PAYMENT)
+        probe["candidates"] = 2
+        offered = np.zeros((1, 2), OPTION)
+        offered["acquirer"] = 1, 2
         for strategy in self.strategies:
             self._safely(strategy.rank, probe, offered)
             self._safely(strategy.inspect, probe, offered)
@@ -181,16 +210,28 @@ class Router:
             lambda name, *layout: self.tables.open(f"{prefix}/{name}", *layout),
         )
 
-    def _apply_commands(self) -> None:
-        rows = self.policies.rows
-        for row, name in zip(rows, self.policies.names, strict=True):
-            if ruling := self.commands.ruling(name):
-                row["stopped"], row["watched_since"] = _STOPS[ruling.kind], ruling.issued
-        drains = [(name_digest(d.subject), d.start, d.end) for d in self.commands.of("drain")]
-        self._drains = np.array(drains, DRAIN)
-        self._resets = resets.reset_rows(self.commands)
-        self._has_resets = any(map(len, self._resets))
-        self._epoch += 1
+    def _teach(self, payments: Array, outcomes: Array) -> None:
+        policies = np.zeros(len(payments), np.uint16)
+        if len(self.strategies) > 1:
+            find_policies(self.policies.rows, self.policies.ranges, payments, policies)
+        seen = outcomes
+        if not self._resets.is_empty:
+            payments, seen, is_older = self._resets.renamed(payments, outcomes)
+            # Its failure is forgotten, and to learn only from those put right would be unfair.
+            is_moot = is_older & (seen["replaces"] > 0)
+            seen["teaches"][is_moot] = seen["note"][is_moot] = 0
+        for strategy, part in self._parts(policies):
+            own = seen[part]
+            self._safely(strategy.learn, payments[part], own)
+            if seen is not outcomes or not isinstance(part, slice):
+                outcomes["note"][part] = own["note"]
+
+    def _apply_rulings(self) -> None:
+        for row, name in zip(self.policies.rows, self.policies.names, strict=True):
+            ruling = self.commands.ruling(name)
+            row["watch"] = short_digest(f"{name} {ruling.issued if ruling else ''}")
+            if ruling and row["group"] == Group.LIVE:
+                row["stopped"] = _STOPS[ruling.kind]
 
     def _parts(self, policies: Array) -> Iterator[tuple[Strategy, Part]]:
         if len(self.strategies) == 1:
@@ -202,17 +243,21 @@ class Router:
             if len(part) or not len(policies):
                 yield strategy, part
 
-    def _watch(self, payments: Array, outcomes: Array) -> None:
+    def _watch(self, payments: Array, outcomes: Array, is_last: bool) -> None:
         rows = self.policies.rows
-        guard.count_groups(rows, self.tallies, self._prices, payments, outcomes, self._scratch)
+        guard.count_groups(self._guard, rows, self._prices, payments, outcomes)
+        if not is_last:
+            return
         now = float(outcomes["time"][-1]) if len(outcomes) else 0.0
-        index, loss = guard.find_harm(
-            rows, self.tallies, self.config.guard_margin_points / 100, now
-        )
+        index, loss = guard.find_harm(self._guard, rows, self.config.guard_margin_points / 100, now)
         if index >= 0:
-            note = f"live traffic did {100 * loss:.1f} points worse than the holdout"
-            rule, issued = self.policies.names[index], self.commands.after_all(now)
-            self.on_guard(Command(kind="guard", subject=rule, issued=issued, note=note))
+            stop = Command(
+                kind="guard",
+                subject=self.policies.names[index],
+                issued=self.commands.after_all(now),
+                note=f"live traffic did {100 * loss:.1f} points worse than the holdout",
+            )
+            (self.on_guard or self.obey)([stop])
 
     def _safely(self, step: Callable[..., object], *arguments: object) -> bool:
         try:

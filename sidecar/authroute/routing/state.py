@@ -6,42 +6,55 @@ from typing import TypeVar
 import numpy as np
 
 from authroute.arrays.catalogue import Tables
+from authroute.arrays.recent_set import Recent
 from authroute.arrays.types import Array
 from authroute.config.schema import Config
 from authroute.payments.batches import Outcomes, Routes
 from authroute.routing.counters import Totals
-from authroute.routing.duplicates import enter, new_ledger
-from authroute.routing.repeats import new_memo
+from authroute.routing.ledger import FINDING, bar_retries, enter, keep_notes, new_ledger
+from authroute.routing.repeats import Repeats
 from authroute.routing.router import Router
 
 Text = TypeVar("Text")
 
 
 class State:
-    def __init__(self, config: Config, tables: Tables | None = None) -> None:
-        self.router = Router(config, tables, new_memo())
+    def __init__(
+        self, config: Config, tables: Tables | None = None, repeats: Repeats | None = None
+    ) -> None:
+        self.repeats = repeats or Repeats()
+        self.router = Router(config, tables, self.repeats)
         self.ledger = new_ledger(config.limits.duplicate_window)
         self.totals = Totals()
 
+    def rings(self) -> dict[str, Recent]:
+        return {"ledger/entries": self.ledger.entries, **self.repeats.rings()}
+
     def route(self, routes: Routes) -> None:
+        if np.count_nonzero(routes.payments["tried"]):
+            bar_retries(self.ledger, routes.payments, routes.decisions)
         self.router.decide(routes.payments, routes.options, routes.decisions)
         self._count(routes)
 
     def replay(self, routes: Routes) -> None:
         self.router.count_shares(routes.payments)
         self._count(routes)
+        self.repeats.recall(routes.payments, routes.options, routes.decisions)
 
     def settle(self, batch: Outcomes, is_saving: bool = True) -> Array:
-        """Sets the verdicts. Returns which outcomes leave it safe to try another acquirer."""
-        payments, outcomes = batch.payments, batch.outcomes
-        is_new, is_safe = np.zeros(len(payments), np.bool_), np.zeros(len(payments), np.bool_)
-        enter(self.ledger, is_saving, payments, outcomes, is_new, is_safe)
-        reports = _of_acquirers(batch.reports, outcomes["report"], payments)
-        self.totals.count_outcomes(payments, outcomes, (each.acquirer for each in reports))
-        if np.count_nonzero(is_new) < len(is_new):
-            payments, outcomes = payments[is_new], outcomes[is_new]
-        self.router.learn(payments, outcomes)
-        return is_safe
+        """Sets the verdicts, counts and learns. Returns the ledger's FINDING for each outcome."""
+        payments, outcomes, reports = batch
+        findings = np.zeros(len(payments), FINDING)
+        is_any_waiting = True
+        while is_any_waiting:
+            count, is_any_waiting = enter(self.ledger, is_saving, payments, outcomes, findings)
+            own = slice(None) if count == len(outcomes) else findings["is_lesson"]
+            lessons = outcomes[own]
+            self.router.learn(payments[own], lessons, is_last=not is_any_waiting)
+            keep_notes(self.ledger, findings, lessons)
+        named = _of_acquirers(reports, outcomes["report"], payments)
+        self.totals.count_outcomes(payments, outcomes, findings, (each.acquirer for each in named))
+        return findings
 
     def _count(self, routes: Routes) -> None:
         menus = _of_acquirers(routes.menus, routes.decisions["menu"], routes.payments)

@@ -1,7 +1,7 @@
 """What time it is: the machine's, or under `--clock event` that of the latest request."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -9,19 +9,37 @@ import numpy as np
 from authroute.arrays.types import Array
 
 _LATEST_MS = 10**14  # the year 5138
+_LEAST_STEP_S = 1.0
 _time_of = attrgetter("time_unix_ms")
 
 
 class WallClock:
+    """It notices when the machine's clock is set, by comparing it with one that never is."""
+
+    is_wall = True
+
+    def __init__(self, wall: Callable[[], float] = time.time) -> None:
+        self.on_step: Callable[[float, float], object] = lambda now, step_s: None
+        self._wall = wall
+        self._offset_s = wall() - time.monotonic()
+
     def now(self) -> float:
-        return time.time()
+        now = self._wall()
+        step_s = now - time.monotonic() - self._offset_s
+        if abs(step_s) > _LEAST_STEP_S:
+            self._offset_s += step_s
+            self.on_step(now, step_s)
+        return now
 
     def stamp(self, requests: Sequence[object]) -> float | Array:
         return self.now()
 
 
 class EventClock(WallClock):
+    is_wall = False
+
     def __init__(self) -> None:
+        super().__init__()
         self._latest = 0.0
 
     def now(self) -> float:

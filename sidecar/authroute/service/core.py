@@ -3,59 +3,99 @@
 import json
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import structlog
 
-from authroute.config.schema import Config
 from authroute.payments.batches import Routes
 from authroute.payments.masking import scrub
 from authroute.payments.reasons import Reason, Verdict
-from authroute.routing.commands import Command
-from authroute.service.answers import outcome_answers, route_answers
+from authroute.routing.commands import Command, dump
 from authroute.service.clock import WallClock
-from authroute.service.fallback import rejection, static_order
-from authroute.service.intake import OddMenuError, OutcomeReader, read_routes
+from authroute.service.hints import Hints
+from authroute.service.messages.answers import Settled, outcome_answers, route_answers
+from authroute.service.messages.fallback import rejection
+from authroute.service.messages.normal_form import Window, drains_at
+from authroute.service.messages.outcomes import OutcomeReader
+from authroute.service.messages.routes import OddMenuError, read_routes
 from authroute.service.problems import Problems
-from authroute.storage.journal.entries import context_entry, outcomes_entry, routes_entry
+from authroute.service.setup import Setup
+from authroute.storage.journal.entries import (
+    commands_entry,
+    context_entry,
+    outcomes_entry,
+    routes_entry,
+)
 from authroute.storage.persistence import Keeper, Unkept
 from authroute_client.v1 import router_pb2 as api
 
 _log = structlog.get_logger()
 _FOUND_SHOWN_S = 3600
+_LEAST_COMMANDS_PER_CONTEXT = 100
+_NO_DRAINS = api.Drains()
 
 # Gives the serialised answers to a batch of outcomes, once it is known whether they were kept.
 Acknowledge = Callable[[bool], bytes]
 
 
 class Core:
-    def __init__(self, keeper: Keeper | Unkept, clock: WallClock, problems: Problems) -> None:
-        self.keeper, self.clock, self.problems = keeper, clock, problems
-        self.state, self.router = keeper.state, keeper.state.router
-        self.version = ""
+    def __init__(
+        self,
+        keeper: Keeper | Unkept,
+        setup: Setup,
+        clock: WallClock,
+        hints: Hints,
+        problems: Problems,
+    ) -> None:
+        self.keeper = keeper
+        self.clock = clock
+        self.problems = problems
+        self.state = keeper.state
+        self.router = keeper.state.router
         self.latest_routes: deque[Routes] = deque(maxlen=64)  # to put names to digests
         self.place_names: dict[tuple[str, int], str] = {}
-        self.router.on_error = lambda error: problems.failed("strategy", error)
-        self.router.on_guard = lambda command: self.obey([command])
-        self._reader = OutcomeReader(self.router.config)
+        self._hints = hints
         self._bad_answers = -1
+        self._commands_since_context = 0
+        self.router.on_error = lambda error: problems.failed("strategy", error)
+        self.router.on_guard = self.obey
+        clock.on_step = self._follow_clock
         problems.sources.append(keeper.problems)
+        self.configure(setup)
+        self._drains_changed()
 
-    def configure(self, config: Config, version: str) -> None:
-        self.router.configure(config)
-        self._reader, self.version = OutcomeReader(config), version
+    def configure(self, setup: Setup) -> None:
+        self.router.configure(setup.config)
+        self.setup = setup
+        self._reader = OutcomeReader(setup.config, setup.fallback.retries)
         self._record_context()
+        self._hints.tell_clients(setup)
+        if isinstance(self.keeper, Keeper):
+            self._hints.keep_setup(setup)
 
     def obey(self, commands: Iterable[Command]) -> None:
-        if news := self.router.obey(commands):
-            self.router.commands.prune(self.clock.now())
+        now = self.clock.now()
+        if not (news := self.router.obey(commands)):
+            return
+        self.router.prune_commands(now)
+        # A journal file opens with the last context and all since, so now and then start afresh.
+        self._commands_since_context += len(news)
+        held = len(self.router.commands.slots)
+        if self._commands_since_context > max(held, _LEAST_COMMANDS_PER_CONTEXT):
             self._record_context()
+        else:
+            self.keeper.append(commands_entry({"commands": dump(news)}))
+        if any(command.family == "drain" for command in news):
+            self._drains_changed()
         for command in news:
-            _log.info("command", **command.model_dump(exclude_defaults=True, exclude={"key"}))
+            shown = command.model_dump(exclude_defaults=True, exclude={"key"})
+            _log.info("command", **shown)
 
     def route(self, requests: Sequence[api.RouteRequest]) -> api.ExchangeResponse:
         try:
-            routes = read_routes(requests, self.clock.stamp(requests))
+            routes = read_routes(requests, self.clock.stamp(requests), self.setup.fallback)
             self.state.route(routes)
             response = route_answers(routes)
             self.keeper.append(routes_entry(routes))
@@ -64,35 +104,38 @@ class Core:
             return self._route_around(requests, error.is_odd)
         except Exception as error:
             self.problems.failed("router", error)
-            answers = (self._fall_back(each, Reason.INTERNAL_ERROR) for each in requests)
-            return api.ExchangeResponse(routes=answers)
+            return api.ExchangeResponse(routes=self._fall_back(requests, Reason.INTERNAL_ERROR))
         return response
 
     def report(self, requests: Sequence[api.ReportOutcomeRequest]) -> Acknowledge:
+        """If a batch fails, each outcome is tried alone, and what still fails is put off."""
         try:
-            batch, advice = self._reader.read(requests, self.clock.stamp(requests))
-            self.router.place(batch.payments)
-            is_saving = self.keeper.is_saving()
-            is_safe = self.state.settle(batch, is_saving)
-            if is_saving:
-                self.keeper.append(outcomes_entry(batch))
+            settled = self._settle(requests)
         except Exception as error:
             self.problems.failed("router", error)
-            self.state.totals.add(Verdict.INTERNAL_ERROR, len(requests))
-            answers = [rejection(Verdict.INTERNAL_ERROR, each.result) for each in requests]
-            return lambda _: api.ExchangeResponse(outcomes=answers).SerializeToString()
-        return lambda is_kept: outcome_answers(batch, advice, is_safe, is_kept)
+            if len(requests) > 1:
+                parts = [self.report([request]) for request in requests]
+                return lambda is_kept: b"".join(part(is_kept) for part in parts)
+            self.state.totals.add(Verdict.INTERNAL_ERROR, 1)
+            answer = api.ExchangeResponse(outcomes=[rejection(Verdict.INTERNAL_ERROR)])
+            return lambda _: answer.SerializeToString()
+        most_declines = self.setup.fallback.retries.max_declines
+        return lambda is_kept: outcome_answers(settled, self.state.ledger, most_declines, is_kept)
 
-    def drains(self) -> list[api.Drain]:
-        if not self.router.commands.slots:
-            return []
-        now = self.clock.now()
-        return [
-            api.Drain(acquirer=name, remaining_ms=round(1000 * (until - now)))
-            for name, until in self.router.commands.drained(now).items()
-        ]
+    def heed(self, requests: Sequence[api.ReportOutcomeRequest]) -> None:
+        """Outcomes put off while loading count for nothing yet, but may forbid a retry."""
+        batch, _ = self._reader.read(requests, self.clock.now())
+        batch.outcomes["verdict"] = Verdict.LOADING
+        self.state.settle(batch)
+        self.keeper.append(outcomes_entry(batch))
+
+    def drains(self) -> api.Drains:
+        if not self.router.commands.drains:
+            return _NO_DRAINS
+        return drains_at(self.clock.now(), self._windows())
 
     def tick(self) -> None:
+        self.clock.now()  # so that a step is noticed with no traffic
         self.keeper.checkpoint()
         while self.keeper.found:
             self.problems.note(*self.keeper.found.popitem(), _FOUND_SHOWN_S)
@@ -101,36 +144,69 @@ class Core:
             self.problems.note("strategy", "its chances were not numbers that add up to 1", 60)
         self._bad_answers = bad_answers
 
+    def _settle(self, requests: Sequence[api.ReportOutcomeRequest]) -> Settled:
+        batch, advice = self._reader.read(requests, self.clock.stamp(requests))
+        self.router.place(batch.payments)
+        is_saving = self.keeper.is_saving()
+        findings = self.state.settle(batch, is_saving)
+        if is_saving:
+            self.keeper.append(outcomes_entry(batch))
+        for report, own in enumerate(advice):
+            for code in own.unknown_codes:
+                is_own = batch.outcomes["report"] == report
+                count = np.count_nonzero(is_own & (batch.outcomes["verdict"] == Verdict.ACCEPTED))
+                self.state.totals.count_unknown_code(code, int(count))
+        return Settled(batch, advice, findings)
+
     def _route_around(
         self, requests: Sequence[api.RouteRequest], is_odd: list[bool]
     ) -> api.ExchangeResponse:
         usual = [request for request, odd in zip(requests, is_odd, strict=True) if not odd]
-        answers = iter(self.route(usual).routes if usual else ())
-        return api.ExchangeResponse(
-            routes=(
-                self._fall_back(request, Reason.BAD_ACQUIRERS) if odd else next(answers)
-                for request, odd in zip(requests, is_odd, strict=True)
-            )
-        )
+        routed = iter(self.route(usual).routes if usual else ())
+        others = iter(self._fall_back(compress(requests, is_odd), Reason.BAD_ACQUIRERS))
+        return api.ExchangeResponse(routes=(next(others if odd else routed) for odd in is_odd))
 
-    def _fall_back(self, request: api.RouteRequest, reason: Reason) -> api.RouteResponse:
-        self.state.totals.add(reason if request.acquirers else Reason.NO_ACQUIRERS, 1)
-        return static_order(request, reason, self.router.commands.drained(self.clock.now()))
+    def _fall_back(
+        self, requests: Iterable[api.RouteRequest], reason: Reason
+    ) -> list[api.RouteResponse]:
+        answers = self.setup.fallback.answers(requests, reason, self.drains())
+        for _, own_reason in answers:
+            self.state.totals.add(own_reason, 1)
+        return [answer for answer, _ in answers]
+
+    def _windows(self) -> list[Window]:
+        drains = self.router.commands.drains.values()
+        return [(command.subject, command.scope, start, end) for command, start, end in drains]
+
+    def _follow_clock(self, now: float, step_s: float) -> None:
+        _log.warning("clock_stepped", seconds=round(step_s))
+        self.state.repeats.stepped_s += step_s
+        self._drains_changed(step_s)
+        windows = self.router.commands.windows()
+        moved = {"commands": [], "windows": windows, "stepped_s": self.state.repeats.stepped_s}
+        self.keeper.append(commands_entry(moved))
+
+    def _drains_changed(self, step_s: float = 0) -> None:
+        if self.clock.is_wall:
+            self.router.follow_clock(self.clock.now(), step_s)
+        if isinstance(self.keeper, Keeper):
+            self._hints.keep_drains(self._windows())
 
     def _record_context(self) -> None:
         policies = self.router.policies
         engines = [policies.engines[index] for index in policies.rows["engine"]]
-        dump = self.router.config.model_dump_json(exclude_unset=True, exclude={"salt"})
+        settings = self.router.config.model_dump_json(exclude_unset=True, exclude={"salt"})
         context = {
-            "version": self.version,
-            "config": _scrubbed(json.loads(dump)),
+            "version": self.setup.version,
+            "config": _scrubbed(json.loads(settings)),
             "policies": [
                 (name, engine.strategy, engine.point)
                 for name, engine in zip(policies.names, engines, strict=True)
             ],
-            "commands": self.router.commands.dump(),
+            "commands": dump(self.router.commands.slots.values()),
         }
         self.keeper.append(context_entry(context))
+        self._commands_since_context = 0
 
 
 def _scrubbed(value: Any) -> Any:

@@ -25,7 +25,7 @@ class AddressError(Exception):
 
 def bind(server: grpc.aio.Server, address: str, tls: Tls | None) -> str:
     """Returns the address as a client would give it."""
-    path = _socket_path(address)
+    path = socket_path(address)
     if path:
         _claim(path)
         address = f"unix:{path}"
@@ -66,7 +66,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _socket_path(address: str) -> Path | None:
+def socket_path(address: str) -> Path | None:
     if not address.startswith(("unix:", "/", "./")):
         return None
     path = Path(address.removeprefix("unix://").removeprefix("unix:"))

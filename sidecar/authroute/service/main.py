@@ -15,12 +15,14 @@ import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from authroute.service.fallback import hinted_drains
-from authroute.service.listen import bind
+from authroute.service.hints import Hints
+from authroute.service.listen import bind, socket_path
+from authroute.service.loading import Loading
 from authroute.service.log import Sink
 from authroute.service.options import Options
 from authroute.service.problems import Problems
 from authroute.service.rpc import Service
+from authroute.service.setup import Setup, first_setup
 from authroute.storage.folder import Folder
 from authroute_client.v1.router_pb2_grpc import add_RouterServicer_to_server
 
@@ -42,7 +44,13 @@ async def serve(options: Options, sink: Sink) -> None:
     problems.sources.append(
         lambda: {"log": "nobody is reading stderr"} if sink.is_blocked() else {}
     )
-    service = Service(problems, hinted_drains(folder.drains))
+    # Before listening, as even the first answer must keep to the rules.
+    setup, problem = first_setup(options.config, folder)
+    if problem:
+        problems.note("config", problem)
+    hints = Hints(folder, socket_path(options.listen))
+    problems.sources.append(hints.notes.problems)
+    service = Service(problems, Loading(setup, hints.kept_drains()))
     server = grpc.aio.server(options=_SERVER_OPTIONS, maximum_concurrent_rpcs=_MOST_CALLS)
     health_service = health.aio.HealthServicer()
     await health_service.set(_ROUTER, _STATUS.NOT_SERVING)
@@ -56,9 +64,11 @@ async def serve(options: Options, sink: Sink) -> None:
         from authroute.service.admin.metrics import serve_metrics  # slow to import
 
         serve_metrics(options.metrics, service)
+    hints.tell_clients(setup)
     await server.start()
+    problems.log_changes()
     _log.info("listening", address=address, state_dir=str(folder.path))
-    running = asyncio.create_task(_run(options, service, health_service))
+    running = asyncio.create_task(_run(options, setup, hints, service, health_service))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     try:
@@ -69,10 +79,15 @@ async def serve(options: Options, sink: Sink) -> None:
         await server.stop(0.2)
         if service.core:
             service.core.keeper.close()
+        hints.notes.close(1.0)
 
 
 async def _run(
-    options: Options, service: Service, health_service: health.aio.HealthServicer
+    options: Options,
+    setup: Setup,
+    hints: Hints,
+    service: Service,
+    health_service: health.aio.HealthServicer,
 ) -> None:
     loop = asyncio.get_running_loop()
 
@@ -81,8 +96,8 @@ async def _run(
 
     # It needs numba, and the first answers must not wait for that.
     running = await _in_background(lambda: importlib.import_module("authroute.service.running"))
-    core, content = await _in_background(lambda: running.load(options, service.problems, loop))
-    await running.run(options, core, content, service, set_health)
+    core = await _in_background(lambda: running.load(options, setup, hints, service.problems, loop))
+    await running.run(options, core, service, set_health)
 
 
 async def _in_background(work: Callable[[], Result]) -> Result:

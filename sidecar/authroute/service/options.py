@@ -15,7 +15,3 @@ class Options:
     tls: Tls | None
     metrics: str | None
     fleet: str | None
-
-
-class StartError(Exception):
-    pass

@@ -3,14 +3,14 @@
 import asyncio
 import bisect
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from authroute.payments.masking import scrub
 from authroute.payments.reasons import Reason, Verdict, reason_text
-from authroute.service.fallback import rejection, static_order
+from authroute.service.loading import Loading
 from authroute.service.problems import Problems
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterServicer
@@ -27,55 +27,69 @@ Context = grpc.aio.ServicerContext
 
 
 class Service(RouterServicer):
-    def __init__(self, problems: Problems, drained: Container[str]) -> None:
+    def __init__(self, problems: Problems, loading: Loading) -> None:
         self.core: Core | None = None
-        self._desk: Desk | None = None
         self.problems = problems
         self.latencies = [0] * (len(LATENCY_BOUNDS_S) + 1)
         self.latency_total_s = 0.0
         self.gauges: list[tuple[str, str, Callable[[], float]]] = []  # name, meaning, reader
-        self._drained = drained
-        self._while_loading: Counter[str] = Counter()
+        self._desk: Desk | None = None
+        self._loading = loading
 
     def open(self, core: "Core", desk: "Desk") -> None:
-        core.state.totals.add(Reason.LOADING, self._while_loading["routes"])
-        core.state.totals.add(Verdict.LOADING, self._while_loading["outcomes"])
+        loading = self._loading
+        heard = list(loading.heard)
+        for start in range(0, len(heard), MAX_BATCH):
+            core.heed(
+                list(map(api.ReportOutcomeRequest.FromString, heard[start : start + MAX_BATCH]))
+            )
+        loading.heard.clear()
+        core.state.totals.add(Verdict.LOADING, loading.outcomes - len(heard))
+        for reason, count in loading.reasons.items():
+            core.state.totals.add(reason, count)
         self.core = core
         self._desk = desk
 
     async def Route(self, request: api.RouteRequest, context: Context) -> api.RouteResponse:
         if not request.acquirers:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, reason_text(Reason.NO_ACQUIRERS))
-        return (await self._exchange([request], [])).routes[0]
+            _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, reason_text(Reason.NO_ACQUIRERS))
+            return api.RouteResponse()
+        return (await self.exchange([request], [])).routes[0]
 
     async def ReportOutcome(
         self, request: api.ReportOutcomeRequest, context: Context
     ) -> api.ReportOutcomeResponse:
-        return (await self._exchange([], [request])).outcomes[0]
+        return (await self.exchange([], [request])).outcomes[0]
 
-    async def Exchange(
-        self, requests: AsyncIterator[api.ExchangeRequest], context: Context
-    ) -> AsyncIterator[api.ExchangeResponse]:
-        async for request in requests:
-            if max(len(request.routes), len(request.outcomes)) > MAX_BATCH:
-                limit = f"a batch holds at most {MAX_BATCH} routes and {MAX_BATCH} outcomes"
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, limit)
-            response = await self._exchange(request.routes[:], request.outcomes[:])
-            if self.core:
-                response.drains.acquirers.extend(self.core.drains())
-                response.drains.SetInParent()
-            yield response
+    async def Exchange(self, requests: object, context: Context) -> None:
+        """`requests` is not used, as it holds its last message until the next full collection."""
+        while response := await self._answer_next(context):
+            await context.write(response)
 
-    async def _exchange(
+    async def _answer_next(self, context: Context) -> api.ExchangeResponse | None:
+        request: Any = await context.read()
+        if request is grpc.aio.EOF:
+            return None
+        if max(len(request.routes), len(request.outcomes)) > MAX_BATCH:
+            limit = f"a batch holds at most {MAX_BATCH} routes and {MAX_BATCH} outcomes"
+            _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, limit)
+            return None
+        response = await self.exchange(request.routes[:], request.outcomes[:])
+        if self.core:
+            response.drains.CopyFrom(self.core.drains())
+        setup = (self.core or self._loading).setup
+        is_stale = request.restrictions_version != setup.fallback.rules.version
+        if is_stale and request.HasField("restrictions_version") and setup.is_good:
+            response.restrictions.CopyFrom(setup.fallback.restrictions)
+        return response
+
+    async def exchange(
         self, routes: list[api.RouteRequest], outcomes: list[api.ReportOutcomeRequest]
     ) -> api.ExchangeResponse:
         if (core := self.core) is None:
-            self._while_loading.update(routes=len(routes), outcomes=len(outcomes))
-            return api.ExchangeResponse(
-                routes=[static_order(each, Reason.LOADING, self._drained) for each in routes],
-                outcomes=[rejection(Verdict.LOADING, each.result) for each in outcomes],
-            )
-        began, acknowledgements = time.perf_counter(), []
+            return self._loading.exchange(routes, outcomes)
+        began = time.perf_counter()
+        acknowledgements = []
         for start in range(0, len(outcomes), _SLICE):
             if start:
                 await asyncio.sleep(0)
@@ -113,11 +127,19 @@ class Service(RouterServicer):
     async def _for_people(self, context: Context, call: Callable[["Desk"], Awaitable[Any]]) -> Any:
         """For calls off the payment path: a refusal names its cause, and a bug shows no details."""
         if self._desk is None:
-            await context.abort(grpc.StatusCode.UNAVAILABLE, "state is still loading; try again")
+            _refuse(context, grpc.StatusCode.UNAVAILABLE, "state is still loading; try again")
+            return None
         try:
             return await call(self._desk)
         except ValueError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, scrub(str(error)[:1000]))
         except Exception as error:
             self.problems.failed("service", error)
-            await context.abort(grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")
+            _refuse(context, grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")
+        return None
+
+
+def _refuse(context: Context, code: grpc.StatusCode, why: str) -> None:
+    """`abort` would leave the request in a cycle of references, until the next full collection."""
+    context.set_code(code)
+    context.set_details(why)

@@ -6,15 +6,17 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from authroute.config.parsing import BadConfigError, parse_config
 from authroute.fleet.member import Member
 from authroute.service.admin.desk import Desk
-from authroute.service.admin.reload import follow, read_config, version_of
+from authroute.service.admin.name_check import NameCheck
+from authroute.service.admin.reload import follow
 from authroute.service.clock import EventClock, WallClock
 from authroute.service.core import Core
-from authroute.service.options import Options, StartError
+from authroute.service.hints import Hints
+from authroute.service.options import Options
 from authroute.service.problems import Problems
 from authroute.service.rpc import Service
+from authroute.service.setup import Setup
 from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
 from authroute.storage.folder import Folder
 from authroute.storage.persistence import keep
@@ -24,26 +26,25 @@ _TICK_S = 1.0
 
 
 def load(
-    options: Options, problems: Problems, loop: asyncio.AbstractEventLoop
-) -> tuple[Core, bytes]:
+    options: Options,
+    setup: Setup,
+    hints: Hints,
+    problems: Problems,
+    loop: asyncio.AbstractEventLoop,
+) -> Core:
     """Runs on a thread of its own, while the loop answers with the fallback."""
-    try:
-        config = parse_config(content := read_config(options.config))
-    except BadConfigError as error:
-        raise StartError(f"{options.config}: {error}") from None
+    keeper = keep(Folder(options.state_dir), setup.config, loop)
     clock = EventClock() if options.clock == "event" else WallClock()
-    core = Core(keep(Folder(options.state_dir), config, loop), clock, problems)
-    core.configure(config, version_of(content))
-    warm_up_recovery(warm_up(config, bool(options.fleet)))
+    core = Core(keeper, setup, clock, hints, problems)
+    warm_up_recovery(warm_up(setup.config, bool(options.fleet)))
     if options.config:  # so that switching a control on needs no compiling
         warm_up(with_every_control())
-    return core, content
+    return core
 
 
 async def run(
     options: Options,
     core: Core,
-    content: bytes,
     service: Service,
     set_health: Callable[[bool], Awaitable[None]],
 ) -> None:
@@ -51,9 +52,10 @@ async def run(
     gc.set_threshold(20_000)
     async with asyncio.TaskGroup() as tasks:
         if options.config:
-            tasks.create_task(follow(options.config, content, core, bool(options.fleet)))
+            tasks.create_task(follow(options.config, core, bool(options.fleet)))
         if options.fleet:
             await _join_fleet(options.fleet, options.clock == "event", core, service, tasks)
+        service.problems.sources.append(NameCheck(core).problems)
         service.open(core, Desk(core, Folder(options.state_dir)))
         backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
         service.gauges.append((*backlog, lambda: core.keeper.backlog))

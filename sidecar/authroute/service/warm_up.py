@@ -4,9 +4,13 @@ from authroute.arrays.recent_set import relink
 from authroute.arrays.table import table_over
 from authroute.config.schema import Config, Limits
 from authroute.fleet import member
+from authroute.routing.ledger import bar_retries
+from authroute.routing.repeats import Repeats
 from authroute.routing.state import State
-from authroute.service.answers import outcome_answers, route_answers
-from authroute.service.intake import OutcomeReader, read_routes
+from authroute.service.messages.answers import Settled, outcome_answers, route_answers
+from authroute.service.messages.fallback import Fallback
+from authroute.service.messages.outcomes import OutcomeReader
+from authroute.service.messages.routes import read_routes
 
 _SMALL = Limits(keys=100, duplicate_window=100)
 
@@ -25,14 +29,18 @@ def with_every_control() -> Config:
 
 def warm_up(config: Config, with_fleet: bool = False) -> State:
     """It runs on a state of its own, so it can do so while payments are served."""
-    state = State(config.model_copy(update={"limits": _SMALL}))
+    state = State(
+        config.model_copy(update={"limits": _SMALL}), repeats=Repeats(_SMALL.duplicate_window)
+    )
     state.router.on_error = lambda error: None  # it will show on live traffic
     state.router.warm_up()
-    routes = read_routes([], 0.0)
+    fallback = Fallback(config)
+    routes = read_routes([], 0.0, fallback)
+    bar_retries(state.ledger, routes.payments, routes.decisions)
     state.route(routes)
     route_answers(routes)
-    batch, advice = OutcomeReader(config).read([], 0.0)
-    outcome_answers(batch, advice, state.settle(batch), True)
+    batch, advice = OutcomeReader(config, fallback.retries).read([], 0.0)
+    outcome_answers(Settled(batch, advice, state.settle(batch)), state.ledger, 1, True)
     if with_fleet:
         member.warm_up(state.router)
     return state
@@ -40,6 +48,7 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
 
 def warm_up_recovery(state: State) -> None:
     """What a restart needs, and a first start does not."""
-    relink(state.ledger.final)
+    for ring in state.rings().values():
+        relink(ring)
     for table in state.router.tables.by_name.values():
         table_over(table.rows, 2, _SMALL.keys)

@@ -12,9 +12,10 @@ from authroute.arrays.types import Array
 
 # A group's sums, of weight w and value y: w, w y, w^2, w^2 y and w^2 y^2.
 WEIGHT, TOTAL, SQUARES, SQUARES_Y, SQUARES_YY = range(5)
+SUMS = 5
 LEAST_PER_GROUP = 100  # the normal approximation needs about this many
 _TIGHTEST_AT = 2500.0  # information, as 1 / variance: a standard error of two points
-_ERROR = 0.05
+ERROR = 0.05
 
 
 def group_weight(own_share: Any, other_share: Any) -> Any:
@@ -27,9 +28,19 @@ def group_weight(own_share: Any, other_share: Any) -> Any:
 
 
 @kernel
-def observe(sums: Array, weight: float, value: float) -> None:
-    sums[WEIGHT], sums[TOTAL], sums[SQUARES] = weight, weight * value, weight**2
-    sums[SQUARES_Y], sums[SQUARES_YY] = weight**2 * value, (weight * value) ** 2
+def observe(sums: Array, weight: float, total: float) -> None:
+    """Add one independent observation: a cluster, by its weight and its weighted total."""
+    sums[WEIGHT] += weight
+    sums[TOTAL] += total
+    sums[SQUARES] += weight**2
+    sums[SQUARES_Y] += weight * total
+    sums[SQUARES_YY] += total**2
+
+
+@kernel
+def observe_all(sums: Array, weights: Array, totals: Array) -> None:
+    for i, weight in enumerate(weights):
+        observe(sums, weight, totals[i])
 
 
 @kernel
@@ -43,15 +54,17 @@ def compare(treated: Array, control: Array) -> tuple[float, float]:
     # A small group on a lucky run would otherwise understate its own spread.
     pooled = (spreads[0] * sizes[0] + spreads[1] * sizes[1]) / (sizes[0] + sizes[1])
     variance = max(spreads[0], pooled) / sizes[0] + max(spreads[1], pooled) / sizes[1]
-    return means[0] - means[1], max(variance, 1 / min(sizes) ** 2)
+    # Where every value is the same, one more could still have been otherwise.
+    least_variance = 1 / min(treated[WEIGHT], control[WEIGHT]) ** 2
+    return means[0] - means[1], max(variance, least_variance)
 
 
 @kernel
-def half_width(variance: float) -> float:
-    """Of a 95% interval that covers the truth at every look at once."""
+def half_width(variance: float, error: float) -> float:
+    """Of an interval that, but for this chance of error, covers the truth at every look at once."""
     if variance == math.inf:
         return math.inf
-    return math.sqrt(variance) * critical_z(1 / variance, _TIGHTEST_AT, _ERROR)
+    return math.sqrt(variance) * critical_z(1 / variance, _TIGHTEST_AT, error)
 
 
 @kernel

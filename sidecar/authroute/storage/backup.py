@@ -6,7 +6,7 @@ from pathlib import Path
 
 from authroute.config.schema import Config
 from authroute.payments.reasons import Verdict
-from authroute.storage.checkpoints.patches import restore
+from authroute.storage.checkpoints.restoring import restore
 from authroute.storage.checkpoints.store import Store
 from authroute.storage.folder import Folder
 from authroute.storage.frames import DamagedError, whole_length
@@ -21,14 +21,16 @@ def verify(folder: Folder) -> str:
     """Reads every record, and says what the directory holds. Raises DamagedError."""
     if not folder.store.exists() and not segments_in(folder.journal):
         raise DamagedError(f"{folder.path} holds no state")
-    recovered, damage = recover(folder, Config()), list[str]()
+    recovered = recover(folder, Config())
+    damage: list[str] = []
     sum(1 for _ in read_frames((path for _, path in segments_in(folder.journal)), damage.append))
     if recovered.store_damage:
         raise DamagedError(f"the store is damaged: {recovered.store_damage}")
     if damage := damage + recovered.journal_damage:
         raise DamagedError(f"the journal is damaged: {damage[0]}")
     counts = recovered.state.totals.counts[0]
-    decisions, outcomes = counts["reasons"].sum(), counts["verdicts"][Verdict.ACCEPTED]
+    decisions = counts["reasons"].sum()
+    outcomes = counts["verdicts"][Verdict.ACCEPTED]
     return f"{decisions:,} decisions and {outcomes:,} outcomes"
 
 
@@ -40,6 +42,9 @@ def copy(source: Folder, target: Folder) -> str:
         draft = Folder(Path(scratch))
         _copy_store(source, draft)
         _copy_journal(source, draft)
+        for note in (source.last_config, source.drains):
+            if note.exists():
+                shutil.copy(note, draft.path)
         held = verify(draft)
         for part in draft.path.iterdir():
             part.rename(target.path / part.name)

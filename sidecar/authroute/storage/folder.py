@@ -15,7 +15,9 @@ class Folder:
         self.store = path / "state.mdb"
         self.journal = path / "journal"
         self.damaged = path / "state.mdb.damaged"
-        self.drains = path / "drains.json"  # a hint for the fallback while loading
+        self.journal_index = path / "journal.index"  # the files that the journal should have
+        self.drains = path / "drains.json"  # for the fallback while loading
+        self.last_config = path / "config.json"  # the last good one, for when the file is bad
 
     def lock(self) -> None:
         """Held until the process ends. It writes nothing, so a full disk cannot stop it."""

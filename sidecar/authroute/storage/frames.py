@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"\xa7ARF"
 _HEAD = struct.Struct("<4sHHQIQ")  # magic, version, kind, sequence, JSON bytes, all body bytes
@@ -32,6 +32,7 @@ class Kind(IntEnum):
     ROUTES = 2
     OUTCOMES = 3
     PATCH = 4
+    COMMANDS = 5  # in the journal, those that are news; in the store, all
 
 
 class Frame(NamedTuple):
@@ -39,6 +40,7 @@ class Frame(NamedTuple):
     sequence: int
     meta: Any
     parts: list[memoryview]
+    version: int
 
 
 class DamagedError(Exception):
@@ -78,7 +80,7 @@ def decode(data: bytes | memoryview, start: int = 0) -> tuple[Frame, int]:
     at = start + _HEAD.size + text_size
     sizes, meta = json.loads(bytes(view[at - text_size : at]))
     parts = [view[at : (at := at + size)] for size in sizes]
-    return Frame(kind, sequence, meta, parts), end + _CHECKSUM.size
+    return Frame(kind, sequence, meta, parts, version), end + _CHECKSUM.size
 
 
 def whole_length(data: bytes) -> int:

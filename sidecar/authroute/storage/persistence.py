@@ -1,7 +1,6 @@
 """Keeps a running sidecar's state on disk. Trouble with the disk is reported, never raised."""
 
 import asyncio
-import json
 from collections import deque
 
 from authroute.config.schema import Config
@@ -14,14 +13,16 @@ from authroute.storage.journal.writer import Journal
 from authroute.storage.recovery import Recovered, recover
 from authroute.storage.worker import Worker
 
-_CLOSE_S, _WATCH_S = 2.0, 0.05
+_CLOSE_S = 2.0
+_WATCH_S = 0.05
 
 
 class Unkept:
     """Stands in when the directory must not be touched. Routing goes on, from memory alone."""
 
     def __init__(self, state: State, why: str) -> None:
-        self.state, self._why = state, why
+        self.state = state
+        self._why = why
         self.found: dict[str, str] = {}
         self.backlog = 0
 
@@ -43,7 +44,9 @@ class Unkept:
 
 class Keeper:
     def __init__(self, folder: Folder, recovered: Recovered, loop: asyncio.AbstractEventLoop):
-        self.state, self._cutter, self._store = recovered[:3]
+        self.state = recovered.state
+        self._cutter = recovered.cutter
+        self._store = recovered.store
         self.found: dict[str, str] = {}  # damage, and threads that died
         if recovered.store_damage:
             folder.store.replace(folder.damaged)
@@ -52,16 +55,17 @@ class Keeper:
                 f"{folder.damaged.name}; state was rebuilt from the journal"
             )
         if recovered.journal_damage:
-            self.found["journal"] = f"damaged records were skipped: {recovered.journal_damage[0]}"
-        self._folder, self._loop = folder, loop
+            self.found["journal"] = (
+                f"damaged or lost records were skipped: {recovered.journal_damage[0]}"
+            )
+        self._loop = loop
         self._waiters: deque[tuple[int, asyncio.Future[bool]]] = deque()
         self._watchdog: asyncio.TimerHandle | None = None
         max_bytes = self.state.router.config.limits.journal_mb << 20
-        self._journal = Journal(folder.journal, recovered.sequence, max_bytes, self._on_written)
+        self._journal = Journal(folder, recovered.sequence, max_bytes, self._on_written)
         self._journal.checkpointed = recovered.checkpointed
         self.append = self._journal.append
         self._patch: Patch | None = self._cutter.cut(recovered.sequence)
-        self._hinted: list[object] | None = None
         self._committer = Worker("checkpoint", self._commit, 1.0, 10.0)
 
     @property
@@ -90,6 +94,8 @@ class Keeper:
         ):
             if has_died:
                 self.found[part] = "its writer thread died, and was restarted"
+        if self._journal.found:
+            self.found["journal"] = self._journal.found.pop()
         if self._patch is None:
             self._patch = self._cutter.cut(self._journal.sequence)
             self._committer.wake()
@@ -123,11 +129,8 @@ class Keeper:
         if not (patch := self._patch):
             return
         self._store.commit(patch)
-        self._journal.checkpointed, self._patch = patch.sequence, None
-        drains = [each for each in patch.meta["commands"] if each["kind"] == "drain"]
-        if drains != self._hinted and (drains or self._folder.drains.exists()):
-            self._folder.drains.write_text(json.dumps(drains))
-            self._hinted = drains
+        self._journal.checkpointed = patch.sequence
+        self._patch = None
 
 
 def keep(folder: Folder, config: Config, loop: asyncio.AbstractEventLoop) -> Keeper | Unkept:

@@ -1,16 +1,19 @@
 """Rebuilds the state: the last checkpoint, and then the journal from there on."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from authroute.config.schema import Config
 from authroute.routing.commands import Command
 from authroute.routing.state import State
-from authroute.storage.checkpoints.patches import Cutter, restore
+from authroute.storage.checkpoints.patches import Cutter
+from authroute.storage.checkpoints.restoring import restore
 from authroute.storage.checkpoints.store import Store
 from authroute.storage.folder import Folder
 from authroute.storage.frames import DamagedError, Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
-from authroute.storage.journal.files import read_frames, segments_in
+from authroute.storage.journal.files import STANDING, listed_in, losses, read_frames, segments_in
+from authroute.storage.upgrade import upgrade_ledger
 
 
 class Recovered(NamedTuple):
@@ -25,31 +28,43 @@ class Recovered(NamedTuple):
 
 def recover(folder: Folder, config: Config) -> Recovered:
     """Writes nothing. Raises NewerFormatError, and OSError for files that cannot be read."""
-    max_bytes, store_damage = config.limits.store_mb << 20, None
+    max_bytes = config.limits.store_mb << 20
     store = Store(folder.store, max_bytes)
+    store_damage = None
     try:
-        state, cutter, checkpointed = restore(config, store.read())
+        state, cutter, checkpointed, old_ledger = restore(config, store.read())
     except DamagedError as error:
-        store, store_damage = Store(folder.store, max_bytes), str(error)
-        state, cutter, checkpointed = restore(config, [])
+        store = Store(folder.store, max_bytes)
+        store_damage = str(error)
+        state, cutter, checkpointed, old_ledger = restore(config, [])
     segments = segments_in(folder.journal)
+    files = [path for _, path in segments]
     covered = sum(first <= checkpointed + 1 for first, _ in segments)
-    journal_damage: list[str] = []
-    sequence = checkpointed
+    if old_ledger:
+        upgrade_ledger(state.ledger, old_ledger, files[:covered], checkpointed)
+    journal_damage = losses(folder, listed_in(folder))
+    sequence = _replay(state, files[max(covered - 1, 0) :], checkpointed, journal_damage)
+    sequence = max([sequence, *(first for first, _ in segments)])
+    return Recovered(state, cutter, store, checkpointed, sequence, store_damage, journal_damage)
+
+
+def _replay(state: State, files: list[Path], checkpointed: int, damage: list[str]) -> int:
+    """Returns the last sequence number."""
     state.router.on_error = lambda error: None  # it will show again on live traffic
-    for frame in read_frames(
-        (p for _, p in segments[max(covered - 1, 0) :]), journal_damage.append
-    ):
-        if frame.kind == Kind.CONTEXT:
+    sequence = checkpointed
+    for frame in read_frames(files, damage.append):
+        if frame.kind in STANDING:
             state.router.obey(map(Command.model_validate, frame.meta["commands"]))
-        if frame.sequence <= sequence:
+        if frame.sequence <= checkpointed:
             continue
         if frame.sequence > sequence + 1:
-            journal_damage.append(f"records {sequence + 1} to {frame.sequence - 1} are missing")
-        sequence = frame.sequence
+            damage.append(f"records {sequence + 1} to {frame.sequence - 1} are missing")
+        sequence = max(sequence, frame.sequence)
         if frame.kind == Kind.ROUTES:
             state.replay(routes_of(frame))
         elif frame.kind == Kind.OUTCOMES:
             state.settle(outcomes_of(frame))
-    sequence = max([sequence, *(first for first, _ in segments)])
-    return Recovered(state, cutter, store, checkpointed, sequence, store_damage, journal_damage)
+        elif "windows" in frame.meta:
+            state.router.restore_windows(frame.meta["windows"])
+            state.repeats.stepped_s = frame.meta["stepped_s"]
+    return sequence

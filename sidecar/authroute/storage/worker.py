@@ -1,5 +1,6 @@
 """A thread that does one kind of disk work, so that a slow disk never reaches a payment."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +12,10 @@ class Worker:
     """Runs `step` when woken, and at least every `period_s`. A step that fails is tried again."""
 
     def __init__(self, name: str, step: Callable[[], None], period_s: float, slow_s: float) -> None:
-        self._name, self._step, self._period_s, self._slow_s = name, step, period_s, slow_s
+        self._name = name
+        self._step = step
+        self._period_s = period_s
+        self._slow_s = slow_s
         self._gate = threading.Lock()  # an Event costs several times as much to wait on
         self._error: str | None = None
         self._busy_since: float | None = None
@@ -20,7 +24,8 @@ class Worker:
 
     def wake(self) -> None:
         if self._gate.locked():
-            self._gate.release()
+            with contextlib.suppress(RuntimeError):  # another thread has just woken it
+                self._gate.release()
 
     def trouble(self) -> str | None:
         since = self._busy_since
@@ -50,10 +55,12 @@ class Worker:
         is_last = False
         while not is_last:
             self._gate.acquire(timeout=self._period_s)
-            is_last, self._busy_since = self._is_stopping, time.monotonic()
+            is_last = self._is_stopping
+            self._busy_since = time.monotonic()
             try:
                 self._step()
                 self._error = self._busy_since = None
             except Exception as error:
-                self._error, self._busy_since = str(error) or type(error).__name__, None
+                self._error = str(error) or type(error).__name__
+                self._busy_since = None
                 time.sleep(_RETRY_S)

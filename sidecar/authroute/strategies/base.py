@@ -56,14 +56,20 @@ class Strategy(ABC):
 
     @abstractmethod
     def learn(self, payments: Array, outcomes: Array) -> None:
-        """Take in final outcomes, each once. The acquirer used may not be the one advised."""
+        """Take in final outcomes, each once. The acquirer used may not be the one advised.
+
+        Learn from those that have `teaches` set, and give each a `note` from 1 to FULL_NOTE on how
+        it was taken. Leave 0 in the others. An outcome that arrives with a note corrects the
+        failure in `replaces`, which was given that note: first take that failure back.
+        """
 
     @abstractmethod
     def inspect(self, payment: Array, options: Array) -> list[Estimate]:
         """An estimate for each candidate, given a batch of one that has been ranked."""
 
     def sent(self, payments: Array) -> None:  # noqa: B027
-        """These payments are now in flight to their `advised` acquirer. Not replayed on restart."""
+        """These payments are now in flight to their `advised` acquirer, if they have one and are
+        no repeat. Not replayed on restart."""
 
     def incidents(self, now: float) -> list[Incident]:
         return []

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
-from authroute.payments.reasons import Group, Reason
-from authroute.payments.records import OUTCOME, Result
+from authroute.payments.reading import payments_with
+from authroute.payments.reasons import Group, Reason, Result
+from authroute.payments.records import OUTCOME
 from authroute.routing.commands import Command
 from authroute.routing.controls import contracts
 from tests.desk import START, Desk
@@ -44,7 +45,7 @@ allow = "z"
         ({"bin": "512345", "issuer_country": "DE"}, "abc"),
         ({"bin": "401000", "issuer_country": "DE"}, "abc"),
         ({"bin": "400000"}, "abc"),
-        ({"attempt": 1}, "abc"),
+        ({"attempt": 1}, ""),
     ],
 )
 def test_rules(fields, order):
@@ -71,8 +72,9 @@ def guard_fires(seed, loss, looks):
     desk = Desk("strategy = 'weighted-split'\nholdout_percent = 20", seed)
     payments, outcomes = desk.payments(1).repeat(1000), np.zeros(1000, OUTCOME)
     outcomes["time"], payments["live_share"], payments["holdout_share"] = START, 0.8, 0.2
-    payments["rule"] = desk.router.policies.rows["rule"][0]
+    payments["watch"] = desk.router.policies.rows["watch"][0]
     for _ in range(looks):
+        payments["rollout_id"] = desk.rng.integers(2**62, size=1000)
         payments["group"] = is_held = desk.rng.random(1000) < 0.2
         outcomes["result"] = 1 + (desk.rng.random(1000) > 0.85 - loss * ~is_held)
         desk.router.learn(payments, outcomes)
@@ -82,6 +84,65 @@ def guard_fires(seed, loss, looks):
 def test_the_guard_stops_three_points_worse_and_spares_an_equal():
     assert all(guard_fires(seed, 0.03, 60) for seed in range(30))
     assert sum(guard_fires(seed, 0, 30) for seed in range(1000)) <= 50
+
+
+def false_stops(runs, weeks, payments_a_week, shoppers):
+    """Equal groups, with no margin. Each shopper is approved at a rate of their own."""
+    stops = 0
+    for seed in range(runs):
+        desk = Desk(
+            "strategy = 'weighted-split'\nholdout_percent = 50\nguard_margin_points = 0", seed
+        )
+        ids, rates = desk.rng.integers(2**62, size=shoppers), desk.rng.beta(2, 0.5, shoppers)
+        groups = desk.rng.random(shoppers) < 0.5
+        payments, outcomes = desk.payments(1).repeat(500), np.zeros(500, OUTCOME)
+        payments["live_share"] = payments["holdout_share"] = 0.5
+        payments["watch"] = desk.router.policies.rows["watch"][0]
+        for time in np.linspace(START, START + weeks * 7 * 86_400, weeks * payments_a_week // 500):
+            who = desk.rng.integers(shoppers, size=500)
+            payments["rollout_id"], payments["group"] = ids[who], groups[who]
+            payments["time"] = outcomes["time"] = time
+            outcomes["result"] = 1 + (desk.rng.random(500) > rates[who])
+            desk.router.learn(payments, outcomes)
+        stops += bool(desk.router.commands.ruling("default"))
+    return stops
+
+
+def test_the_guards_bound_holds_over_years_and_when_payments_share_a_rollout_id():
+    assert false_stops(60, weeks=104, payments_a_week=2000, shoppers=200_000) <= 3
+    assert false_stops(100, weeks=4, payments_a_week=20_000, shoppers=600) <= 5
+
+
+def test_the_guard_sees_a_bad_week_after_a_long_good_record():
+    desk = Desk("strategy = 'weighted-split'\nparameters.first_share = 0\nholdout_percent = 50")
+    desk.live({"a": 0.8, "b": 0.9}, 100_000, 1000, gap_s=300)
+    desk.now += 7 * 86_400
+    assert not desk.router.commands.ruling("default")
+    desk.live({"a": 0.8, "b": 0.68}, 5000, 100)
+    assert desk.router.commands.ruling("default").kind == "guard"
+
+
+def test_rules_match_whole_ids():
+    ids = [f"shopper-{number}" for number in range(200_000)]
+    halves = payments_with({"rollout_id": ids})["rollout_id"].astype(np.uint32)
+    values, counts = np.unique(halves, return_counts=True)
+    named, twin = (ids[at] for at in np.flatnonzero(halves == values[counts.argmax()]))
+    desk = Desk(f"mode = 'off'\n[[rules]]\nname = 'r'\nmatch.rollout_id = '{named}'\ndeny = 'a'")
+    assert [desk.decide(desk.payments(rollout_id=each))[0] for each in (named, twin)] == ["b", "ab"]
+
+
+@pytest.mark.parametrize("before", [0, 1000])
+@pytest.mark.parametrize("offered", ["a", "b"])
+@pytest.mark.parametrize("amount", [10**10, 2**63 - 1])
+def test_one_absurd_amount_leaves_a_cap_by_value_as_it_was(before, offered, amount):
+    desk = Desk("[acquirers.b]\nmax_percent = 30\nshare_of = 'value'\ncurrency = 'EUR'")
+    rates = {"a": 0.6, "b": 0.9}
+    desk.teach(rates)
+    desk.live(rates, before, 20, currency="EUR")
+    desk.decide(desk.payments(currency="EUR", amount_minor=amount), offered)
+    assert desk.live(rates, 3000, 20, currency="EUR").count("b") / 3000 == pytest.approx(
+        0.295, abs=0.01
+    )
 
 
 def test_a_minimum_share_is_met_with_the_cheapest_payments():
@@ -219,9 +280,10 @@ def test_under_any_mix_of_controls_the_answer_is_an_order_of_the_offer(data, off
     payments = desk.payments(
         50, merchant=["m", "other"], amount_minor=data.draw(st.sampled_from([0, 1, 2**62]))
     )
-    drained = desk.router.commands.drained(desk.now)
-    for answer in desk.decide(payments, "".join(offered)):
-        assert answer and len(set(answer)) == len(answer) and set(answer) <= set(offered)
+    drained = {drain.command.subject for drain in desk.router.commands.drains.values()}
+    is_ruled = payments["merchant"] == desk.payments(merchant="m")["merchant"]
+    for answer, is_own in zip(desk.decide(payments, "".join(offered)), is_ruled, strict=True):
+        assert sorted(answer) == sorted(set(offered) & set(allowed) if is_own else offered)
         assert list(answer) == sorted(answer, key=drained.__contains__)
     assert ((payments["chance"] > 0) & (payments["chance"] <= 1)).all()
     assert Reason.STRATEGY_ERROR not in desk.decisions["reason"]

@@ -147,7 +147,7 @@ def retrying():
         ("iso:91", "", 1, (False, "technical", 0)),
         ("iso:91", "mac:03", 0, (False, "technical", 0)),
         ("iso:51", "mac:25", 0, (False, "discretionary", 86_400)),
-        ("iso:14", "", 0, (False, "technical", 0)),
+        ("iso:14", "", 0, (False, "discretionary", 0)),
         ("adyen:UNKNOWN", "", 0, (False, "technical", 0)),
         ("adyen:fraud", "", 0, (False, "fraud", 0)),
         ("91", "", 0, (False, "unknown", 0)),

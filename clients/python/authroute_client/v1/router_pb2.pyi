@@ -30,7 +30,7 @@ class _SourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Source.ValueTy
     SOURCE_STATIC: _Source.ValueType  # 2
     """by configuration or command; see reason"""
     SOURCE_FALLBACK: _Source.ValueType  # 3
-    """something went wrong; see reason"""
+    """something went wrong, or the answer is nobody; see reason"""
 
 class Source(_Source, metaclass=_SourceEnumTypeWrapper): ...
 
@@ -39,7 +39,7 @@ SOURCE_LEARNED: Source.ValueType  # 1
 SOURCE_STATIC: Source.ValueType  # 2
 """by configuration or command; see reason"""
 SOURCE_FALLBACK: Source.ValueType  # 3
-"""something went wrong; see reason"""
+"""something went wrong, or the answer is nobody; see reason"""
 Global___Source: _TypeAlias = Source  # noqa: Y015
 
 class _Result:
@@ -79,9 +79,9 @@ class _DispositionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Dispositi
     DESCRIPTOR: _descriptor.EnumDescriptor
     DISPOSITION_UNSPECIFIED: _Disposition.ValueType  # 0
     DISPOSITION_ACCEPTED: _Disposition.ValueType  # 1
-    """counted, and written to the journal"""
+    """counted or taken as a correction, and written to the journal"""
     DISPOSITION_DUPLICATE: _Disposition.ValueType  # 2
-    """counted before"""
+    """this result, or a firmer one, was counted before"""
     DISPOSITION_REJECTED: _Disposition.ValueType  # 3
     """see reason and send_again"""
 
@@ -89,9 +89,9 @@ class Disposition(_Disposition, metaclass=_DispositionEnumTypeWrapper): ...
 
 DISPOSITION_UNSPECIFIED: Disposition.ValueType  # 0
 DISPOSITION_ACCEPTED: Disposition.ValueType  # 1
-"""counted, and written to the journal"""
+"""counted or taken as a correction, and written to the journal"""
 DISPOSITION_DUPLICATE: Disposition.ValueType  # 2
-"""counted before"""
+"""this result, or a firmer one, was counted before"""
 DISPOSITION_REJECTED: Disposition.ValueType  # 3
 """see reason and send_again"""
 Global___Disposition: _TypeAlias = Disposition  # noqa: Y015
@@ -119,7 +119,7 @@ class Payment(_message.Message):
     """unique in the gateway, and the same for every attempt"""
     merchant: _builtins.str
     issuer_country: _builtins.str
-    """ISO 3166 alpha-2"""
+    """ISO 3166: DE, DEU or 276"""
     issuer: _builtins.str
     bin: _builtins.str
     """6 or 8 digits, or empty"""
@@ -130,7 +130,7 @@ class Payment(_message.Message):
     amount_minor: _builtins.int
     """zero is a card check"""
     currency: _builtins.str
-    """ISO 4217"""
+    """ISO 4217: EUR or 978"""
     company: _builtins.str
     """the merchant's owner"""
     rollout_id: _builtins.str
@@ -168,8 +168,9 @@ class RouteRequest(_message.Message):
     TIME_UNIX_MS_FIELD_NUMBER: _builtins.int
     DECISION_POINT_FIELD_NUMBER: _builtins.int
     DO_NOT_LEARN_FIELD_NUMBER: _builtins.int
+    EARLIER_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
-    """0 for the first"""
+    """0 for the first; left at 0, it is the length of `earlier`"""
     time_unix_ms: _builtins.int
     """read only under --clock event"""
     decision_point: _builtins.str
@@ -182,6 +183,12 @@ class RouteRequest(_message.Message):
     def acquirers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The eligible acquirers, 1 to 16. Their order is the static order, unless a rule gives another."""
 
+    @_builtins.property
+    def earlier(self) -> _containers.RepeatedCompositeFieldContainer[Global___EarlierAttempt]:
+        """This payment's attempts so far, oldest first, 64 at most. Their acquirers are left out, and
+        the answer is nobody if one may have charged the card or has a code that forbids a retry.
+        """
+
     def __init__(
         self,
         *,
@@ -191,14 +198,44 @@ class RouteRequest(_message.Message):
         time_unix_ms: _builtins.int = ...,
         decision_point: _builtins.str = ...,
         do_not_learn: _builtins.bool = ...,
+        earlier: _abc.Iterable[Global___EarlierAttempt] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["payment", b"payment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "payment", b"payment", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "earlier", b"earlier", "payment", b"payment", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RouteRequest: _TypeAlias = RouteRequest  # noqa: Y015
+
+@_typing.final
+class EarlierAttempt(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACQUIRER_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    RESPONSE_CODE_FIELD_NUMBER: _builtins.int
+    ADVICE_CODE_FIELD_NUMBER: _builtins.int
+    acquirer: _builtins.str
+    result: Global___Result.ValueType
+    """the latest that the gateway knows"""
+    response_code: _builtins.str
+    advice_code: _builtins.str
+    def __init__(
+        self,
+        *,
+        acquirer: _builtins.str = ...,
+        result: Global___Result.ValueType = ...,
+        response_code: _builtins.str = ...,
+        advice_code: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "advice_code", b"advice_code", "response_code", b"response_code", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EarlierAttempt: _TypeAlias = EarlierAttempt  # noqa: Y015
 
 @_typing.final
 class RouteResponse(_message.Message):
@@ -220,7 +257,9 @@ class RouteResponse(_message.Message):
     """
     @_builtins.property
     def acquirers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Best first. A rule may leave some out. Empty only in a batch, where none was offered."""
+        """Best first. Rules and earlier attempts may leave some out. Empty when nobody may take the
+        payment, and `reason` then says why.
+        """
 
     def __init__(
         self,
@@ -277,7 +316,7 @@ class ReportOutcomeRequest(_message.Message):
     """with payment: from a past log, so it is in no rollout group"""
     @_builtins.property
     def payment(self) -> Global___Payment:
-        """in place of a token, when the gateway routed by itself; needs an id"""
+        """read if there is no whole token; needs an id"""
 
     def __init__(
         self,
@@ -317,9 +356,11 @@ class ReportOutcomeResponse(_message.Message):
     reason: _builtins.str
     """"code: explanation", when rejected"""
     try_next_acquirer: _builtins.bool
-    """It is safe to try the next acquirer. Never true while the card may have been charged."""
+    """It is safe to try the next acquirer. Never true once any attempt of the payment may have
+    charged the card, nor for a report that was heard before.
+    """
     send_again: _builtins.bool
-    """Rejected only for now (loading, or not saving). Send it again later; it still counts once."""
+    """Rejected only for now (loading, not saving, or an internal error). Send it again later; it still counts once."""
     decline_class: _builtins.str
     """discretionary, technical, fraud or unknown; for a decline"""
     retry_after_seconds: _builtins.int
@@ -350,6 +391,9 @@ class ExchangeRequest(_message.Message):
 
     ROUTES_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
+    RESTRICTIONS_VERSION_FIELD_NUMBER: _builtins.int
+    restrictions_version: _builtins.str
+    """Asks for the restrictions, unless they are of this version. Empty if the client has none."""
     @_builtins.property
     def routes(self) -> _containers.RepeatedCompositeFieldContainer[Global___RouteRequest]: ...
     @_builtins.property
@@ -359,12 +403,15 @@ class ExchangeRequest(_message.Message):
         *,
         routes: _abc.Iterable[Global___RouteRequest] | None = ...,
         outcomes: _abc.Iterable[Global___ReportOutcomeRequest] | None = ...,
+        restrictions_version: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_restrictions_version", b"_restrictions_version", "restrictions_version", b"restrictions_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcomes", b"outcomes", "routes", b"routes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_restrictions_version", b"_restrictions_version", "outcomes", b"outcomes", "restrictions_version", b"restrictions_version", "routes", b"routes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__restrictions_version: _TypeAlias = _typing.Literal["restrictions_version"]  # noqa: Y015
+    _WhichOneofArgType__restrictions_version: _TypeAlias = _typing.Literal["_restrictions_version", b"_restrictions_version"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restrictions_version) -> _WhichOneofReturnType__restrictions_version | None: ...
 
 Global___ExchangeRequest: _TypeAlias = ExchangeRequest  # noqa: Y015
 
@@ -375,6 +422,7 @@ class ExchangeResponse(_message.Message):
     ROUTES_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
     DRAINS_FIELD_NUMBER: _builtins.int
+    RESTRICTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def routes(self) -> _containers.RepeatedCompositeFieldContainer[Global___RouteResponse]: ...
     @_builtins.property
@@ -383,36 +431,168 @@ class ExchangeResponse(_message.Message):
     def drains(self) -> Global___Drains:
         """For the client's own fallback. Absent while loading: keep what was last heard."""
 
+    @_builtins.property
+    def restrictions(self) -> Global___Restrictions:
+        """Likewise. Absent unless asked for and changed, and while the sidecar has no good configuration."""
+
     def __init__(
         self,
         *,
         routes: _abc.Iterable[Global___RouteResponse] | None = ...,
         outcomes: _abc.Iterable[Global___ReportOutcomeResponse] | None = ...,
         drains: Global___Drains | None = ...,
+        restrictions: Global___Restrictions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["drains", b"drains"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drains", b"drains", "restrictions", b"restrictions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drains", b"drains", "outcomes", b"outcomes", "routes", b"routes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drains", b"drains", "outcomes", b"outcomes", "restrictions", b"restrictions", "routes", b"routes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExchangeResponse: _TypeAlias = ExchangeResponse  # noqa: Y015
 
 @_typing.final
+class Restrictions(_message.Message):
+    """Who may take which payments. docs/clients.md says how a client applies them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    RESTRICTIONS_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    @_builtins.property
+    def restrictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Restriction]: ...
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        restrictions: _abc.Iterable[Global___Restriction] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["restrictions", b"restrictions", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Restrictions: _TypeAlias = Restrictions  # noqa: Y015
+
+@_typing.final
+class Restriction(_message.Message):
+    """It applies to a request for this decision point that meets every condition."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_POINT_FIELD_NUMBER: _builtins.int
+    CONDITIONS_FIELD_NUMBER: _builtins.int
+    ALLOW_FIELD_NUMBER: _builtins.int
+    DENY_FIELD_NUMBER: _builtins.int
+    decision_point: _builtins.str
+    @_builtins.property
+    def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]: ...
+    @_builtins.property
+    def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """if there are any, no other may be used"""
+
+    @_builtins.property
+    def deny(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        decision_point: _builtins.str = ...,
+        conditions: _abc.Iterable[Global___Condition] | None = ...,
+        allow: _abc.Iterable[_builtins.str] | None = ...,
+        deny: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "conditions", b"conditions", "decision_point", b"decision_point", "deny", b"deny"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Restriction: _TypeAlias = Restriction  # noqa: Y015
+
+@_typing.final
+class Condition(_message.Message):
+    """Met if the field has one of the texts, or lies within one of the ranges."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    IS_CODE_FIELD_NUMBER: _builtins.int
+    RANGES_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """a field of Payment, or "attempt" """
+    is_code: _builtins.bool
+    """the texts have no spaces, and no capitals from A to Z"""
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """trimmed"""
+
+    @_builtins.property
+    def ranges(self) -> _containers.RepeatedCompositeFieldContainer[Global___Range]:
+        """for bin, as eight digits; and for amount_minor and attempt"""
+
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        is_code: _builtins.bool = ...,
+        ranges: _abc.Iterable[Global___Range] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "is_code", b"is_code", "ranges", b"ranges", "texts", b"texts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Condition: _TypeAlias = Condition  # noqa: Y015
+
+@_typing.final
+class Range(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    low: _builtins.int
+    """both ends count"""
+    high: _builtins.int
+    def __init__(
+        self,
+        *,
+        low: _builtins.int = ...,
+        high: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Range: _TypeAlias = Range  # noqa: Y015
+
+@_typing.final
 class Drains(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ACQUIRERS_FIELD_NUMBER: _builtins.int
+    SCOPED_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def acquirers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]: ...
+    def acquirers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]:
+        """for all payments"""
+
+    @_builtins.property
+    def scoped(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]: ...
     def __init__(
         self,
         *,
         acquirers: _abc.Iterable[Global___Drain] | None = ...,
+        scoped: _abc.Iterable[Global___Drain] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "scoped", b"scoped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,19 +604,64 @@ class Drain(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ScopeEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ACQUIRER_FIELD_NUMBER: _builtins.int
     REMAINING_MS_FIELD_NUMBER: _builtins.int
+    CONDITIONS_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    START_UNIX_MS_FIELD_NUMBER: _builtins.int
+    END_UNIX_MS_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     acquirer: _builtins.str
     remaining_ms: _builtins.int
+    """until its end"""
+    start_unix_ms: _builtins.int
+    """of a planned drain"""
+    end_unix_ms: _builtins.int
+    note: _builtins.str
+    @_builtins.property
+    def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
+        """of a scoped drain, for clients"""
+
+    @_builtins.property
+    def scope(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For people, in GetStats.
+        by field of Payment
+        """
+
     def __init__(
         self,
         *,
         acquirer: _builtins.str = ...,
         remaining_ms: _builtins.int = ...,
+        conditions: _abc.Iterable[Global___Condition] | None = ...,
+        scope: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        start_unix_ms: _builtins.int = ...,
+        end_unix_ms: _builtins.int = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "remaining_ms", b"remaining_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "conditions", b"conditions", "end_unix_ms", b"end_unix_ms", "note", b"note", "remaining_ms", b"remaining_ms", "scope", b"scope", "start_unix_ms", b"start_unix_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -543,6 +768,26 @@ class GetStatsResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class UnknownCodesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ROUTED_FIELD_NUMBER: _builtins.int
     OUTCOMES_ACCEPTED_FIELD_NUMBER: _builtins.int
     OUTCOMES_DUPLICATE_FIELD_NUMBER: _builtins.int
@@ -564,6 +809,9 @@ class GetStatsResponse(_message.Message):
     DRAINS_FIELD_NUMBER: _builtins.int
     STOPPED_RULES_FIELD_NUMBER: _builtins.int
     CONTRACTS_FIELD_NUMBER: _builtins.int
+    PLANNED_DRAINS_FIELD_NUMBER: _builtins.int
+    OUTCOMES_CORRECTED_FIELD_NUMBER: _builtins.int
+    UNKNOWN_CODES_FIELD_NUMBER: _builtins.int
     routed: _builtins.int
     outcomes_accepted: _builtins.int
     outcomes_duplicate: _builtins.int
@@ -582,6 +830,10 @@ class GetStatsResponse(_message.Message):
     config_version: _builtins.str
     ready: _builtins.bool
     """false while state is loading"""
+    outcomes_corrected: _builtins.int
+    """Totals again.
+    the part of outcomes_accepted that replaced a final result
+    """
     @_builtins.property
     def decision_reasons(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """by code"""
@@ -599,13 +851,23 @@ class GetStatsResponse(_message.Message):
     @_builtins.property
     def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]: ...
     @_builtins.property
-    def drains(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]: ...
+    def drains(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]:
+        """in force"""
+
     @_builtins.property
     def stopped_rules(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """why each is on the static order; "*" is every rule"""
 
     @_builtins.property
     def contracts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContractStats]: ...
+    @_builtins.property
+    def planned_drains(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drain]:
+        """soonest first"""
+
+    @_builtins.property
+    def unknown_codes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """declines with a code that is not understood, by code"""
+
     def __init__(
         self,
         *,
@@ -630,10 +892,13 @@ class GetStatsResponse(_message.Message):
         drains: _abc.Iterable[Global___Drain] | None = ...,
         stopped_rules: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         contracts: _abc.Iterable[Global___ContractStats] | None = ...,
+        planned_drains: _abc.Iterable[Global___Drain] | None = ...,
+        outcomes_corrected: _builtins.int = ...,
+        unknown_codes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "fallbacks", b"fallbacks", "incidents", b"incidents", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "unanswered", b"unanswered"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "fallbacks", b"fallbacks", "incidents", b"incidents", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_corrected", b"outcomes_corrected", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "planned_drains", b"planned_drains", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "unanswered", b"unanswered", "unknown_codes", b"unknown_codes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -807,7 +1072,7 @@ class Estimate(_message.Message):
     chance: _builtins.float
     """of going first in the live group"""
     constraint: _builtins.str
-    """drained, not-allowed, floor, or empty"""
+    """drained, not-allowed, tried, floor, or empty"""
     def __init__(
         self,
         *,
@@ -890,6 +1155,8 @@ class Attempt(_message.Message):
     SHADOW_CHOICE_FIELD_NUMBER: _builtins.int
     CANDIDATES_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
+    IS_REPEAT_FIELD_NUMBER: _builtins.int
+    ACQUIRERS_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     time_unix_ms: _builtins.int
     decision_point: _builtins.str
@@ -903,6 +1170,8 @@ class Attempt(_message.Message):
     config_version: _builtins.str
     shadow_choice: _builtins.str
     """who would have gone first, in shadow mode"""
+    is_repeat: _builtins.bool
+    """the same request came before, and this is the order that it got"""
     @_builtins.property
     def payment(self) -> Global___Payment: ...
     @_builtins.property
@@ -911,6 +1180,10 @@ class Attempt(_message.Message):
 
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordedOutcome]: ...
+    @_builtins.property
+    def acquirers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the answer"""
+
     def __init__(
         self,
         *,
@@ -928,10 +1201,12 @@ class Attempt(_message.Message):
         shadow_choice: _builtins.str = ...,
         candidates: _abc.Iterable[Global___Candidate] | None = ...,
         outcomes: _abc.Iterable[Global___RecordedOutcome] | None = ...,
+        is_repeat: _builtins.bool = ...,
+        acquirers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["payment", b"payment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "candidates", b"candidates", "config_version", b"config_version", "decision_point", b"decision_point", "group", b"group", "outcomes", b"outcomes", "payment", b"payment", "probability", b"probability", "reason", b"reason", "rule", b"rule", "shadow_choice", b"shadow_choice", "source", b"source", "strategy", b"strategy", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "attempt", b"attempt", "candidates", b"candidates", "config_version", b"config_version", "decision_point", b"decision_point", "group", b"group", "is_repeat", b"is_repeat", "outcomes", b"outcomes", "payment", b"payment", "probability", b"probability", "reason", b"reason", "rule", b"rule", "shadow_choice", b"shadow_choice", "source", b"source", "strategy", b"strategy", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -955,7 +1230,7 @@ class Candidate(_message.Message):
     """of going first, had the strategy's answer been used"""
     incident_chance: _builtins.float
     constraint: _builtins.str
-    """drained, not-allowed, floor, or empty"""
+    """drained, not-allowed, tried, floor, or empty"""
     contract_bonus: _builtins.float
     """in approval rate: positive to meet a minimum, negative for a cap"""
     fee_cost: _builtins.float
@@ -990,11 +1265,14 @@ class RecordedOutcome(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     RESPONSE_CODE_FIELD_NUMBER: _builtins.int
     DISPOSITION_FIELD_NUMBER: _builtins.int
+    STANDS_FIELD_NUMBER: _builtins.int
     time_unix_ms: _builtins.int
     acquirer: _builtins.str
     result: Global___Result.ValueType
     response_code: _builtins.str
     disposition: Global___Disposition.ValueType
+    stands: _builtins.bool
+    """it is the result of this attempt at this acquirer"""
     def __init__(
         self,
         *,
@@ -1003,10 +1281,11 @@ class RecordedOutcome(_message.Message):
         result: Global___Result.ValueType = ...,
         response_code: _builtins.str = ...,
         disposition: Global___Disposition.ValueType = ...,
+        stands: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "disposition", b"disposition", "response_code", b"response_code", "result", b"result", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "disposition", b"disposition", "response_code", b"response_code", "result", b"result", "stands", b"stands", "time_unix_ms", b"time_unix_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1023,6 +1302,7 @@ class CommandRequest(_message.Message):
     RESET_ACQUIRER_FIELD_NUMBER: _builtins.int
     RESET_KEY_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    UNDRAIN_SCOPE_FIELD_NUMBER: _builtins.int
     undrain: _builtins.str
     """an acquirer"""
     pause: _builtins.str
@@ -1039,6 +1319,10 @@ class CommandRequest(_message.Message):
     def reset_key(self) -> Global___Payment:
         """forget what was learned about payments with the fields given"""
 
+    @_builtins.property
+    def undrain_scope(self) -> Global___Payment:
+        """with undrain: end only the drains that have this scope"""
+
     def __init__(
         self,
         *,
@@ -1049,10 +1333,11 @@ class CommandRequest(_message.Message):
         reset_acquirer: _builtins.str = ...,
         reset_key: Global___Payment | None = ...,
         note: _builtins.str = ...,
+        undrain_scope: Global___Payment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "drain", b"drain", "pause", b"pause", "reset_acquirer", b"reset_acquirer", "reset_key", b"reset_key", "resume", b"resume", "undrain", b"undrain"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "drain", b"drain", "pause", b"pause", "reset_acquirer", b"reset_acquirer", "reset_key", b"reset_key", "resume", b"resume", "undrain", b"undrain", "undrain_scope", b"undrain_scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "drain", b"drain", "note", b"note", "pause", b"pause", "reset_acquirer", b"reset_acquirer", "reset_key", b"reset_key", "resume", b"resume", "undrain", b"undrain"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "drain", b"drain", "note", b"note", "pause", b"pause", "reset_acquirer", b"reset_acquirer", "reset_key", b"reset_key", "resume", b"resume", "undrain", b"undrain", "undrain_scope", b"undrain_scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["drain", "undrain", "pause", "resume", "reset_acquirer", "reset_key"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
@@ -1067,20 +1352,26 @@ class DrainCommand(_message.Message):
     ACQUIRER_FIELD_NUMBER: _builtins.int
     DURATION_MS_FIELD_NUMBER: _builtins.int
     START_UNIX_MS_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     acquirer: _builtins.str
     duration_ms: _builtins.int
     start_unix_ms: _builtins.int
     """0 for now; later for planned maintenance"""
+    @_builtins.property
+    def scope(self) -> Global___Payment:
+        """only for payments with the text fields given; a BIN may be any prefix"""
+
     def __init__(
         self,
         *,
         acquirer: _builtins.str = ...,
         duration_ms: _builtins.int = ...,
         start_unix_ms: _builtins.int = ...,
+        scope: Global___Payment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "duration_ms", b"duration_ms", "start_unix_ms", b"start_unix_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "duration_ms", b"duration_ms", "scope", b"scope", "start_unix_ms", b"start_unix_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

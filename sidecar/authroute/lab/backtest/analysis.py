@@ -14,8 +14,8 @@ from authroute.lab.incidents import Traffic, find_incidents
 from authroute.lab.logs.reader import Log
 from authroute.lab.logs.retries import number_attempts
 from authroute.lab.profile import Profile, describe, profile_of
+from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.reading import payments_with
-from authroute.payments.records import MAX_OPTIONS
 
 _LEAST_COMPARED = 200
 

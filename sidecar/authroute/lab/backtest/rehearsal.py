@@ -7,7 +7,8 @@ from authroute.arrays.catalogue import Tables
 from authroute.arrays.types import Array
 from authroute.config.schema import Config
 from authroute.payments.batches import DECISION
-from authroute.payments.records import OPTION, OUTCOME, Result
+from authroute.payments.reasons import Result
+from authroute.payments.records import OPTION, OUTCOME
 from authroute.routing.router import Router
 
 _LESSON = 65_536

@@ -11,7 +11,7 @@ import polars as pl
 
 from authroute.arrays.types import Array
 from authroute.lab.logs.reader import Log
-from authroute.payments.records import MAX_OPTIONS
+from authroute.payments.fields import MAX_OPTIONS
 
 _PERIODS = (128, 64, 32, 16, 8)
 _KEPT = 0.8  # of the comparisons that the longest periods allow

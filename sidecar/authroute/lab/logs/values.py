@@ -10,7 +10,9 @@ import pycountry
 
 from authroute.arrays.types import Array
 from authroute.lab.logs.roles import LogError, plain
+from authroute.payments.fields import Kind
 from authroute.payments.masking import MAX_TEXT_BYTES, scrub
+from authroute.payments.tidying import tidy
 
 _MISSING = {"null", "none", "nan", "n/a", "#n/a", "-", "\\n"}  # not NA, which is Namibia
 _COUNTRIES = {"UK": "GB", "RUSSIA": "RU", "TURKEY": "TR"}
@@ -88,7 +90,7 @@ def _flag(text: str) -> str:
 _TIDY: dict[str, Callable[[str], str]] = {
     "issuer_country": _country,
     "bin": _bin,
-    "currency": str.upper,
+    "currency": lambda text: tidy(text, Kind.CURRENCY),
     "three_ds": _flag,
 }
 

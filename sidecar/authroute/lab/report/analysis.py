@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from authroute.config.schema import Config
-from authroute.lab.incidents import Traffic, find_incidents
+from authroute.lab.incidents import SCOPES, Traffic, find_incidents
 from authroute.lab.report import uplift
 from authroute.lab.report.journals import Journals
-from authroute.payments.reasons import Group, Reason, code
-from authroute.payments.records import Result
+from authroute.payments.reasons import Group, Reason, Result, code
 
-TEXTS = ("merchant", "issuer_country", "issuer", "variant", "interaction", "currency")
+TEXTS = (*SCOPES, "currency")
 _STEPS_S, _MOST_STEPS, _MOST_LOOKS = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800), 120, 16
 _approved = pl.col("result") == Result.APPROVED
 
@@ -105,12 +104,14 @@ def _verdict(
 
 def _reconciliation(journals: Journals) -> dict[str, int]:
     decisions, outcomes, attempt = journals.decisions, journals.outcomes, ["payment", "attempt"]
-    unanswered = decisions.join(outcomes, attempt, "anti").height
+    unanswered = decisions.join(outcomes, attempt, "anti")
+    to_nobody = unanswered["advised"].null_count()
     orphans = outcomes.join(decisions, attempt, "anti")
     return {
         **journals.counts,
-        "decisions with a final outcome": decisions.height - unanswered,
-        "decisions with no final outcome": unanswered,
+        "decisions with a final outcome": decisions.height - unanswered.height,
+        "decisions with no final outcome": unanswered.height - to_nobody,
+        "decisions that allowed nobody": to_nobody,
         "outcomes of payments that the gateway routed": orphans.filter(~pl.col("has_token")).height,
         "outcomes of decisions not in these journals": orphans.filter("has_token").height,
     }

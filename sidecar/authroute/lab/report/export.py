@@ -7,8 +7,14 @@ import polars as pl
 
 from authroute.lab.report.journals import Journals
 from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.reasons import Group, Reason, code
-from authroute.payments.records import Result
+from authroute.payments.reasons import Group, Reason, Result, code
+
+# Programs may read columns by place, so the BIN stays where format 1 had it.
+_TEXT_COLUMNS = (
+    *(name for name in TEXT_FIELDS if name not in ("id", "bin", "rollout_id")),
+    "bin",
+    "rollout_id",
+)
 
 
 def attempts_table(journals: Journals) -> pl.DataFrame:
@@ -24,7 +30,7 @@ def attempts_table(journals: Journals) -> pl.DataFrame:
             pl.col("id").alias("payment_id"),
             pl.col("payment").alias("payment_digest"),
             "attempt",
-            *TEXT_FIELDS[1:],
+            *_TEXT_COLUMNS,
             pl.coalesce("amount_minor", "amount_minor_too"),
             "rule",
             _named(pl.coalesce("group", "group_too"), Group),

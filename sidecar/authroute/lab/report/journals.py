@@ -12,14 +12,14 @@ import polars as pl
 from authroute.arrays.types import Array
 from authroute.config.schema import MAX_RULES
 from authroute.payments.batches import DECISION, Outcomes, Report, Routes
-from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.reasons import Verdict, code
-from authroute.payments.records import OUTCOME, PAYMENT, Result
+from authroute.payments.fields import KEY_FIELDS, TEXT_FIELDS
+from authroute.payments.reasons import FIRMNESS, Result, Verdict, code
+from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
 from authroute.storage.journal.files import read_frames
 
-_SHARED = ("attempt", "lot", "group", "live_share", "holdout_share", "amount_minor")
+_SHARED = ("attempt", "group", "live_share", "holdout_share", "amount_minor")
 _LOST_CONTEXT: dict[str, Any] = {
     "version": "",
     "policies": [[""]] * (2 * MAX_RULES + 1),
@@ -62,7 +62,13 @@ def read_journals(
             outcomes.append(_outcomes(reports))
             routes, reports = [], []
     every = pl.concat([*decisions, _decisions(routes, texts)]).sort("time")
-    journals.decisions = every.unique(["payment", "attempt"], keep="last", maintain_order=True)
+    # An answer of nobody does not replace the one that the gateway acted on.
+    latest_first = every.reverse().sort(pl.col("advised").is_null(), maintain_order=True)
+    journals.decisions = (
+        latest_first.unique(["payment", "attempt"], keep="first", maintain_order=True)
+        .reverse()
+        .sort("time", maintain_order=True)
+    )
     journals.counts["decisions"] = every.height
     journals.counts["repeated decisions"] = every.height - journals.decisions.height
     journals.outcomes = _final(pl.concat([*outcomes, _outcomes(reports)]), journals.counts)
@@ -78,26 +84,33 @@ def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     valid = outcomes.filter(
         pl.col("verdict") <= Verdict.DUPLICATE, pl.col("result") != Result.PENDING
     )
-    # A duplicate stands in where the first report is not in these files.
-    final = valid.sort("verdict", "time").unique(
+    # The firmest result stands. A duplicate stands in where the first report is not in these files.
+    firmness = pl.col("result").replace_strict(dict(enumerate(FIRMNESS)))
+    final = valid.sort(-firmness, "verdict", "time").unique(
         ["payment", "attempt", "acquirer"], keep="first", maintain_order=True
     )
     accepted = pl.col("verdict") == Verdict.ACCEPTED
     counts["accepted outcomes that were pending"] = outcomes.filter(
         accepted, result=Result.PENDING
     ).height
-    counts["outcomes accepted more than once"] = (
-        valid.filter(accepted).height - final.filter(accepted).height
-    )
+    counted = valid.filter(accepted)
+    tries = counted.n_unique(["payment", "attempt", "acquirer"])
+    results = counted.with_columns(firmness).n_unique(["payment", "attempt", "acquirer", "result"])
+    counts["accepted outcomes that corrected another"] = results - tries
+    counts["outcomes accepted more than once"] = counted.height - results
     return final.drop("verdict")
 
 
 def _joined(arrays: list[Array], dtype: np.dtype) -> Array:
-    return np.frombuffer(b"".join(array.data for array in arrays), dtype)
+    return np.frombuffer(b"".join(array.tobytes() for array in arrays), dtype)
 
 
 def _payment_columns(payments: Array) -> dict[str, Array]:
-    return {"payment": payments["id"], **{name: payments[name] for name in _SHARED}}
+    return {
+        "payment": payments["id"],
+        "lot": payments["rollout_id"].astype(np.uint32),
+        **{name: payments[name] for name in _SHARED},
+    }
 
 
 def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str]) -> pl.DataFrame:
@@ -130,7 +143,11 @@ def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str
             **{n: fields.gather_every(len(TEXT_FIELDS), TEXT_FIELDS.index(n)) for n in texts},
         }
     )
-    repeated = pl.selectors.string() - pl.selectors.by_name("id", "rollout_id", require_all=False)
+    frame = frame.with_columns(
+        pl.when(pl.Series(decisions["length"] > 0)).then("advised").alias("advised")
+    )
+    ids = set(TEXT_FIELDS) - set(KEY_FIELDS)
+    repeated = pl.selectors.string() - pl.selectors.by_name(*ids, require_all=False)
     return frame.filter(payments["point"] == 0).with_columns(repeated.cast(pl.Categorical))
 
 

@@ -63,7 +63,7 @@ def remarks(figures: dict[str, Any]) -> list[str]:
         )
     if figures["net_of_fees"] and len(figures["config_versions"]) > 1:
         lines.append("Fees are those of the latest configuration, for the whole period.")
-    return lines + [f"Damaged records were skipped: {what}" for what in figures["damage"]]
+    return lines + [f"Damaged or lost records were skipped: {what}" for what in figures["damage"]]
 
 
 def report_page(figures: dict[str, Any]) -> Page:

@@ -13,8 +13,7 @@ from authroute.arrays.types import Array
 from authroute.config.schema import Config
 from authroute.lab.report.journals import Journals
 from authroute.payments.reading import payment_with
-from authroute.payments.reasons import Group, Reason
-from authroute.payments.records import Result
+from authroute.payments.reasons import Group, Reason, Result
 from authroute.routing.controls import fees
 from authroute.statistics import sequential
 from authroute.statistics.proportions import normal_below
@@ -36,7 +35,7 @@ def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
         pl.col("amount_minor", "currency_digest").first(),
     )
     # An outcome with no decision is of a payment that the gateway had to route by itself.
-    decided = journals.decisions.select(
+    decided = journals.decisions.filter(pl.col("advised").is_not_null()).select(
         "payment", "attempt", "time", *_FIRST, fell_back=pl.col("reason") >= Reason.LOADING
     )
     reported = outcomes.select(
@@ -92,7 +91,7 @@ def difference(payments: pl.DataFrame, value: pl.Expr, is_money: bool = False) -
         unit * own[sequential.TOTAL] / own[sequential.WEIGHT] if own.any() else None for own in sums
     ]
     gain, variance = sequential.compare(*sums)
-    gain, half = unit * gain, unit * sequential.half_width(variance)
+    gain, half = unit * gain, unit * sequential.half_width(variance, sequential.ERROR)
     is_known = math.isfinite(half)
     return {
         "live": means[0],
@@ -104,9 +103,9 @@ def difference(payments: pl.DataFrame, value: pl.Expr, is_money: bool = False) -
 
 
 def _sums(weights: Array, totals: Array) -> Array:
-    return np.array(
-        [weights.sum(), totals.sum(), weights @ weights, weights @ totals, totals @ totals]
-    )
+    sums = np.zeros(sequential.SUMS)
+    sequential.observe_all(sums, np.array(weights), np.array(totals))
+    return sums
 
 
 def net_of_fees(payments: pl.DataFrame, config: Config, currencies: list[str]) -> dict[str, Any]:
@@ -152,7 +151,7 @@ def payments_needed(approval: dict[str, Any], payments: int) -> int | None:
     if approval["interval"][0] > 0 or approval["interval"][1] < 0:
         return 0
     growth = 1.0
-    while sequential.half_width(approval["variance"] / growth) > max(
+    while sequential.half_width(approval["variance"] / growth, sequential.ERROR) > max(
         abs(approval["difference"]), _SMALLEST_GAIN
     ):
         growth *= 1.05

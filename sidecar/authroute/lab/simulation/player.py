@@ -9,7 +9,8 @@ from authroute.arrays.hashing import digest, mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
 from authroute.lab.simulation.world import Day, World, traffic
-from authroute.payments.records import OPTION, OUTCOME, PAYMENT, Result
+from authroute.payments.reasons import Result
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 
 _MOST_AT_ONCE = 1024
 
@@ -105,9 +106,10 @@ def _prepare(desk: _Desk, day: Day, start: int, end: int, now: float) -> int:
         payment = desk.payments[i]
         desk.counts[1] += 1
         payment.id, payment.time = mix(desk.counts[1], 0), day.time[start + i]
-        payment.lot = np.uint32(payment.id)
+        payment.rollout_id = payment.id
         for place, acquirer in enumerate(desk.acquirers):
             desk.options[i, place].acquirer = acquirer
+            desk.options[i, place].constraint = 0
     arrived = left = 0
     if desk.arrived_outcomes[0].time == now:
         return 0

@@ -5,7 +5,7 @@ import numpy as np
 from authroute.lab.logs.reader import Log
 from authroute.lab.logs.roles import LogError
 from authroute.lab.simulation.world import World
-from authroute.payments.records import MAX_OPTIONS
+from authroute.payments.fields import MAX_OPTIONS
 
 _MOST_CELLS, _MOST_DAILY_PAYMENTS = 50_000_000, 20_000_000
 

@@ -8,7 +8,8 @@ from authroute.arrays.catalogue import Tables
 from authroute.arrays.hashing import digest
 from authroute.arrays.types import Array
 from authroute.config.schema import Config
-from authroute.payments.records import OPTION, OUTCOME, PAYMENT, Result
+from authroute.payments.reasons import Result
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.router import Router
 
 VISITORS = 100_000

@@ -34,7 +34,11 @@ _PERIODS = {"day": _DAY, "week": _WEEK, "month": _MONTH}
 _TOTAL, _OWN, _COUNT = range(3)
 
 _CUSHION = 0.008  # the price starts to climb this far from the limit, so the limit is kept
-_PRICE_SCALE, _PRICE_STEEPNESS, _MOST_PRICE = 0.002, 6.0, 100.0
+_PRICE_SCALE = 0.002
+_PRICE_STEEPNESS = 6.0
+_MOST_PRICE = 100.0
+_FIRST_TYPICAL = 10_000.0  # in minor units
+_MOST_TIMES_TYPICAL = 10_000.0
 
 
 def contract_rows(config: Config) -> Array:
@@ -59,7 +63,7 @@ def add_bonuses(contracts: Array, tallies: Sums, payments: Array, options: Array
     for i, payment in enumerate(payments):
         for contract in contracts:
             for option in options[i, : payment.candidates]:
-                if name_of(option.acquirer) == contract.name and _size(contract, payment):
+                if name_of(option.acquirer) == contract.name and _size(contract, tallies, payment):
                     option.bonus = _bonus(contract, tallies, payment)
 
 
@@ -67,14 +71,21 @@ def add_bonuses(contracts: Array, tallies: Sums, payments: Array, options: Array
 def count_shares(contracts: Array, tallies: Sums, payments: Array, amounts: Array) -> None:
     """Shares are of first attempts, by who went first, whatever the source of the order."""
     for payment in payments:
+        if payment.is_repeat or not payment.advised:
+            continue
         for contract in contracts:
-            size = _size(contract, payment)
-            if size:
-                amounts[:] = 0
-                amounts[_TOTAL], amounts[_COUNT] = size, 1
-                amounts[_OWN] = size * (name_of(payment.advised) == contract.name)
-                key = _terms(contract, payment.time)[0]
-                count(tallies, key, payment.time, amounts)
+            size = _size(contract, tallies, payment)
+            if not size:
+                continue
+            amounts[:] = 0
+            amounts[_COUNT] = 1
+            if contract.currency:
+                most = _MOST_TIMES_TYPICAL * _typical(contract, tallies)
+                amounts[_TOTAL] = math.log(min(payment.amount_minor, most))
+                count(tallies, _typical_key(contract), payment.time, amounts)
+            amounts[_TOTAL] = size
+            amounts[_OWN] = size if name_of(payment.advised) == contract.name else 0.0
+            count(tallies, _terms(contract, payment.time)[0], payment.time, amounts)
 
 
 @kernel
@@ -86,19 +97,37 @@ def standing(contract: Record, tallies: Sums, time: float) -> tuple[float, float
 
 
 @kernel
-def _size(contract: Record, payment: Record) -> float:
+def _size(contract: Record, tallies: Sums, payment: Record) -> float:
+    """An absurd amount is a mistake, and would decide the whole period. It counts as typical."""
     if payment.point or payment.attempt:
         return 0.0
     if not contract.currency:
         return 1.0
-    return float(max(payment.amount_minor, 0)) if payment.currency == contract.currency else 0.0
+    if payment.currency != contract.currency or payment.amount_minor <= 0:
+        return 0.0
+    typical = _typical(contract, tallies)
+    is_absurd = payment.amount_minor > _MOST_TIMES_TYPICAL * typical
+    return typical if is_absurd else float(payment.amount_minor)
+
+
+@kernel
+def _typical(contract: Record, tallies: Sums) -> float:
+    """The geometric mean of the amounts so far, with a first guess as one of them."""
+    logs = read(tallies, _typical_key(contract)).sums
+    return math.exp((logs[_TOTAL] + math.log(_FIRST_TYPICAL)) / (logs[_COUNT] + 1))
+
+
+@kernel
+def _typical_key(contract: Record) -> np.uint64:
+    return tally_key(Tally.TYPICAL_AMOUNT, mix(contract.name, contract.currency), 0)
 
 
 @kernel
 def _terms(contract: Record, time: float) -> tuple[np.uint64, float, float]:
     """Which tally counts now, and its limits. A ramp's cap steps up daily and holds day by day."""
     day = int(time // DAY_S)
-    period, most = contract.period, contract.most
+    period = contract.period
+    most = contract.most
     if contract.ramp_days and day < contract.ramp_start + contract.ramp_days:
         period = _DAY
         most *= max(day + 1 - contract.ramp_start, 0) / contract.ramp_days
@@ -120,8 +149,10 @@ def _bonus(contract: Record, tallies: Sums, payment: Record) -> float:
     key, least, most = _terms(contract, payment.time)
     if most == 0:
         return -_MOST_PRICE
-    sums, size = read(tallies, key).sums, _size(contract, payment)
-    total, usual = sums[_TOTAL] + size, (sums[_TOTAL] + size) / (sums[_COUNT] + 1)
+    sums = read(tallies, key).sums
+    size = _size(contract, tallies, payment)
+    total = sums[_TOTAL] + size
+    usual = total / (sums[_COUNT] + 1)
     cushion = _CUSHION * total + 2 * usual
     bonus = _price((least * total - sums[_OWN]) / cushion) if least > 0 else 0.0
     if most < 1:
@@ -131,5 +162,6 @@ def _bonus(contract: Record, tallies: Sums, payment: Record) -> float:
 
 @kernel
 def _price(cushions_behind: float) -> float:
+    """scale * (exp(steepness * x) - 1), where x runs from 0, a cushion inside the limit, to 2."""
     climb = math.expm1(_PRICE_STEEPNESS * min(max(cushions_behind + 1, 0.0), 2.0))
     return min(_PRICE_SCALE * climb, _MOST_PRICE)

@@ -1,74 +1,109 @@
-"""Sorts each payment's options: the candidates in static order, the drained, the not allowed."""
+"""Sorts each payment's options: the candidates in static order, the drained, and those left out.
+
+Every rule that matches a payment restricts it, whichever rule chose its policy. The clients'
+restrictions.py and Restrictions.java do the same from text, and all three are tested on one list
+of cases.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
-from authroute.payments.names import name_of
-from authroute.payments.reasons import Constraint, Reason
-from authroute.payments.records import MAX_OPTIONS, OPTION
+from authroute.config.conditions import conditions_of
+from authroute.config.matching import SCOPE_FIELDS, compile_scopes, matches
+from authroute.config.policies import Policies
+from authroute.config.schema import Match
+from authroute.payments.fields import MAX_OPTIONS
+from authroute.payments.names import name_digest, name_of
+from authroute.payments.reasons import NO_RETRY, Constraint, Reason
+from authroute.payments.records import OPTION
+from authroute.routing.commands import Drain
 
-DRAIN = np.dtype([("name", "u8"), ("start", "f8"), ("end", "f8")])
-_SPARE = np.zeros(1, OPTION)  # kernels cannot allocate the record that a swap needs
+_DRAIN = np.dtype([("name", "u8"), ("start", "f8"), ("end", "f8"), *SCOPE_FIELDS])
+_NO_RETRY = tuple(map(int, NO_RETRY))
 
 
-def shortlist(
-    policies: Array, drains: Array, payments: Array, options: Array, decisions: Array
-) -> None:
-    _shortlist(policies, drains, payments, options, decisions, _SPARE)
+class Eligibility(NamedTuple):
+    policies: Array
+    restricting: Array
+    rule_ranges: Array
+    drains: Array
+    drain_ranges: Array
+    spare: Array  # kernels cannot allocate the record that a swap needs
+
+
+def eligibility_of(policies: Policies, drains: Collection[Drain]) -> Eligibility:
+    rows = np.array(
+        [(name_digest(d.command.subject), d.start, d.end, 0, 0) for d in drains], _DRAIN
+    )
+    scopes = [conditions_of(Match.model_validate(drain.command.scope)) for drain in drains]
+    ranges = compile_scopes(scopes, rows)
+    spare = np.zeros(1, OPTION)
+    return Eligibility(policies.rows, policies.restricting, policies.ranges, rows, ranges, spare)
 
 
 @kernel
-def _shortlist(
-    policies: Array, drains: Array, payments: Array, options: Array, decisions: Array, spare: Array
-) -> None:
+def shortlist(rules: Eligibility, payments: Array, options: Array, decisions: Array) -> None:
+    """Even where the answer is nobody, a payment keeps a candidate for the strategy to rank."""
     for i, payment in enumerate(payments):
         decision = decisions[i]
-        policy, offered = policies[decision.policy], options[i, : payment.candidates]
-        decision.offered = decision.length = len(offered)
+        offered = options[i, : payment.candidates]
         for place, option in enumerate(offered):
-            option.offered_at, option.constraint = place, Constraint.NONE
-            option.chance = option.score = option.trouble = option.bonus = 0
-            option.approval_fee = option.decline_fee = 0
-            option.rate = np.nan
-        if not (policy.allow[0] or policy.order[0] or len(drains)):
-            continue
-        if policy.allow[0] and decision.reason != Reason.UNKNOWN_POINT:
-            _forbid(policy, offered, decision)
-        for option in offered:
-            if not option.constraint and _is_drained(drains, option, payment):
-                option.constraint = Constraint.DRAINED
-        _sort(policy, offered, spare)
-        payment.candidates = 0
+            _clear(option, place)
+        _restrict(rules, payment, offered)
+        if not payment.point:
+            _drain(rules, payment, offered)
+        _sort(rules.policies[decision.policy], offered, rules.spare)
+        payment.candidates = allowed = 0
         for option in offered:
             payment.candidates += option.constraint == offered[0].constraint
+            allowed += option.constraint < Constraint.NOT_ALLOWED
+        decision.offered = len(offered)
+        decision.length = allowed
+        if decision.reason in _NO_RETRY:
+            decision.length = 0
+        elif not allowed:
+            was_any_tried = offered[-1].constraint == Constraint.TRIED
+            decision.reason = Reason.NO_ATTEMPTS_LEFT if was_any_tried else Reason.NONE_ALLOWED
 
 
 @kernel
-def _forbid(policy: Record, offered: Array, decision: Record) -> None:
-    allowed = 0
-    for option in offered:
-        allowed += _place_in(policy.allow, option) < MAX_OPTIONS
-    if not allowed:
-        decision.reason = Reason.NONE_ALLOWED
-        return
-    decision.length = allowed
-    for option in offered:
-        if _place_in(policy.allow, option) == MAX_OPTIONS:
-            option.constraint = Constraint.NOT_ALLOWED
+def _clear(option: Record, place: int) -> None:
+    option.offered_at = place
+    option.chance = option.score = option.trouble = option.bonus = 0
+    option.approval_fee = option.decline_fee = 0
+    option.rate = np.nan
+    if option.constraint < Constraint.NOT_ALLOWED:
+        option.constraint = Constraint.NONE
 
 
 @kernel
-def _is_drained(drains: Array, option: Record, payment: Record) -> bool:
-    for drain in drains:
-        if drain.name == name_of(option.acquirer) and drain.start <= payment.time < drain.end:
-            return not payment.point
-    return False
+def _restrict(rules: Eligibility, payment: Record, offered: Array) -> None:
+    for rule in rules.restricting:
+        if rule.point == payment.point and matches(rule, rules.rule_ranges, payment):
+            for option in offered:
+                is_unlisted = rule.allow[0] and _place_in(rule.allow, option) == MAX_OPTIONS
+                if is_unlisted or _place_in(rule.deny, option) < MAX_OPTIONS:
+                    option.constraint = Constraint.NOT_ALLOWED
+
+
+@kernel
+def _drain(rules: Eligibility, payment: Record, offered: Array) -> None:
+    for drain in rules.drains:
+        if drain.start <= payment.time < drain.end and matches(drain, rules.drain_ranges, payment):
+            for option in offered:
+                if not option.constraint and drain.name == name_of(option.acquirer):
+                    option.constraint = Constraint.DRAINED
 
 
 @kernel
 def _place_in(names: Array, option: Record) -> int:
     for place in range(MAX_OPTIONS):
+        if not names[place]:
+            break
         if names[place] == name_of(option.acquirer):
             return place
     return MAX_OPTIONS
@@ -76,15 +111,17 @@ def _place_in(names: Array, option: Record) -> int:
 
 @kernel
 def _sort(policy: Record, offered: Array, spare: Array) -> None:
+    """By insertion, which keeps the order offered among equals."""
     for end in range(1, len(offered)):
-        spare[0] = offered[end]
-        rank, at = _rank(policy, spare[0]), end
+        rank = _rank(policy, offered[end])
+        at = end
         while at and _rank(policy, offered[at - 1]) > rank:
+            spare[0] = offered[at]
             offered[at] = offered[at - 1]
+            offered[at - 1] = spare[0]
             at -= 1
-        offered[at] = spare[0]
 
 
 @kernel
-def _rank(policy: Record, option: Record) -> int:
-    return 32 * int(option.constraint) + _place_in(policy.order, option)
+def _rank(policy: Record, option: Record) -> tuple[int, int]:
+    return int(option.constraint), _place_in(policy.order, option)

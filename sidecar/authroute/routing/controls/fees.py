@@ -10,7 +10,7 @@ from authroute.arrays.types import Array, Record
 from authroute.config.schema import Config
 from authroute.payments.names import name_digest, name_of
 from authroute.payments.reading import payment_with
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 
 # A row for each acquirer and currency. Currency 0 stands for any, when all fees are percentages.
 FEE = np.dtype(

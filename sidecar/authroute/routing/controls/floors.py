@@ -11,8 +11,7 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.schema import Config
 from authroute.payments.names import name_digest, name_of
-from authroute.payments.reasons import Constraint
-from authroute.payments.records import Result
+from authroute.payments.reasons import Constraint, Result
 from authroute.routing.controls.period_sums import DAY_S, Tally, count, read, tally_key
 
 FLOOR = np.dtype([("name", "u8"), ("rate", "f8")])
@@ -29,7 +28,8 @@ def floor_rows(config: Config) -> Array:
 def apply_floors(floors: Array, tallies: Sums, payments: Array, options: Array) -> None:
     for i, payment in enumerate(payments):
         candidates = options[i, : payment.candidates]
-        best, moved = -1, 0.0
+        best = -1
+        moved = 0.0
         for index, option in enumerate(candidates):
             is_fit = option.trouble < 0.5 and not _is_barred(floors, tallies, payment, option)
             if is_fit and (best < 0 or option.score > candidates[best].score):
@@ -39,7 +39,8 @@ def apply_floors(floors: Array, tallies: Sums, payments: Array, options: Array) 
         for option in candidates:
             if _is_barred(floors, tallies, payment, option):
                 moved += option.chance
-                option.chance, option.constraint = 0, Constraint.FLOOR
+                option.chance = 0
+                option.constraint = max(option.constraint, Constraint.FLOOR.value)
         candidates[best].chance += moved
 
 
@@ -48,13 +49,19 @@ def count_approvals(
     floors: Array, tallies: Sums, payments: Array, outcomes: Array, amounts: Array
 ) -> None:
     for i, outcome in enumerate(outcomes):
-        was_answered = outcome.result == Result.APPROVED or outcome.result == Result.DECLINED
+        payment = payments[i]
         for floor in floors:
-            if floor.name == name_of(outcome.acquirer) and was_answered and not payments[i].point:
+            if floor.name == name_of(outcome.acquirer) and not payment.point:
                 amounts[:] = 0
-                amounts[_TRIES], amounts[_WINS] = 1, outcome.result == Result.APPROVED
-                key = tally_key(Tally.FLOOR, floor.name, int(outcome.time // DAY_S))
+                amounts[_TRIES] = _was_answered(outcome.result) - _was_answered(outcome.replaces)
+                amounts[_WINS] = outcome.result == Result.APPROVED
+                key = tally_key(Tally.FLOOR, floor.name, int(payment.time // DAY_S))
                 count(tallies, key, outcome.time, amounts)
+
+
+@kernel
+def _was_answered(result: int) -> float:
+    return 1.0 if result == Result.APPROVED or result == Result.DECLINED else 0.0
 
 
 @kernel
@@ -65,6 +72,7 @@ def _is_barred(floors: Array, tallies: Sums, payment: Record, option: Record) ->
             today = int(payment.time // DAY_S)
             for day in (today - 1, today):
                 sums = read(tallies, tally_key(Tally.FLOOR, floor.name, day)).sums
-                tries, wins = tries + sums[_TRIES], wins + sums[_WINS]
+                tries += sums[_TRIES]
+                wins += sums[_WINS]
             return tries >= _LEAST_OUTCOMES and wins < floor.rate * tries
     return False

@@ -1,63 +1,120 @@
 """Compares each rule's live traffic with its holdout, on first attempts.
 
-It looks at everything since the rule was last resumed, and at this week alone, so that a long
-good record cannot hide a recent fall.
+A watch is one rule since it was last resumed. It is tested as a whole, and week by week, so that a
+long good record cannot hide a recent fall. The tests share one chance of a false stop: half of
+ERROR for the whole, and (ERROR / 2) / (k (k + 1)) for the k-th week, which adds up to the rest.
+
+Payments that share a rollout id are dealt together, so they are not independent. Rollout ids are
+hashed into buckets, and each bucket is one observation. That takes the same room however many ids
+there are, and a fleet can pool it by adding.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from authroute.arrays.fading_sums import Sums
+from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Group
+from authroute.payments.records import lot_of
 from authroute.routing.controls.fees import Prices, net_worth
-from authroute.routing.controls.period_sums import DAY_S, Tally, count, read, tally_key
-from authroute.statistics.sequential import compare, group_weight, half_width, observe
+from authroute.routing.controls.period_sums import DAY_S, count, read
+from authroute.statistics.sequential import ERROR, SUMS, compare, group_weight, half_width, observe
+from authroute.strategies.base import OpenTable
 
-_ALL_WEEKS = -1
+_BUCKETS = 512
+_MAX_ROWS = 400_000
+_JUDGE_EVERY = 32  # outcomes of a rule
+_WHOLE = -1  # in place of a week
+_WEEKS_SEEN = _BUCKETS  # in place of a bucket
+# A bucket's sums: its outcomes, and then the weight and the weighted value of each group.
+_OUTCOMES, _LIVE_WEIGHT, _LIVE_TOTAL, _HOLDOUT_WEIGHT, _HOLDOUT_TOTAL = range(5)
+_BUCKET_SUMS = 5
 _group_weight = kernel(group_weight)
+
+
+class Guard(NamedTuple):
+    buckets: Sums
+    amounts: Array  # scratch, for one addition
+    live: Array  # scratch, for a group's sums over buckets
+    holdout: Array
+
+
+def new_guard(open_table: OpenTable) -> Guard:
+    table = open_table("guard", sum_fields(_BUCKET_SUMS), _MAX_ROWS)
+    buckets = new_sums(table, [math.inf] * _BUCKET_SUMS)
+    return Guard(buckets, np.zeros(_BUCKET_SUMS), np.zeros(SUMS), np.zeros(SUMS))
 
 
 @kernel
 def count_groups(
-    policies: Array,
-    tallies: Sums,
-    prices: Prices,
-    payments: Array,
-    outcomes: Array,
-    amounts: Array,
+    guard: Guard, policies: Array, prices: Prices, payments: Array, outcomes: Array
 ) -> None:
     for i, payment in enumerate(payments):
         is_compared = payment.live_share > 0 and payment.holdout_share > 0
         if not is_compared or payment.attempt or payment.group > Group.HOLDOUT:
             continue
-        is_live = payment.group == Group.LIVE
-        if is_live:
-            weight = _group_weight(payment.live_share, payment.holdout_share)
-        else:
-            weight = _group_weight(payment.holdout_share, payment.live_share)
-        observe(
-            amounts, weight, net_worth(prices, payment, outcomes[i].acquirer, outcomes[i].result)
-        )
         for policy in policies:
-            if policy.rule == payment.rule and payment.time >= policy.watched_since:
-                for week in (_ALL_WEEKS, _week(payment.time)):
-                    count(tallies, _key(policy, week, is_live), outcomes[i].time, amounts)
+            if policy.watch == payment.watch:
+                policy.unjudged += 1
+                _count(guard, prices, payment, outcomes[i])
 
 
 @kernel
-def find_harm(policies: Array, tallies: Sums, margin: float, now: float) -> tuple[int, float]:
+def find_harm(guard: Guard, policies: Array, margin: float, now: float) -> tuple[int, float]:
     """A running policy that is surely worse by more than the margin, and by how much; or -1."""
     for index, policy in enumerate(policies):
-        if policy.holdout_share and policy.group == Group.LIVE and not policy.stopped:
-            for week in (_ALL_WEEKS, _week(now)):
-                live = read(tallies, _key(policy, week, True))
-                holdout = read(tallies, _key(policy, week, False))
-                gain, variance = compare(live.sums, holdout.sums)
-                if gain + half_width(variance) < -margin:
-                    return index, -gain
+        if policy.unjudged < _JUDGE_EVERY or policy.group != Group.LIVE or policy.stopped:
+            continue
+        policy.unjudged = 0
+        weeks = max(read(guard.buckets, _key(policy.watch, _WHOLE, _WEEKS_SEEN)).sums[_OUTCOMES], 1)
+        for week in (_WHOLE, _week(now)):
+            error = ERROR / 2 if week == _WHOLE else ERROR / 2 / (weeks * (weeks + 1))
+            gain, variance = _compare(guard, policy.watch, week)
+            if gain + half_width(variance, error) < -margin:
+                return index, -gain
     return -1, 0.0
+
+
+@kernel
+def _count(guard: Guard, prices: Prices, payment: Record, outcome: Record) -> None:
+    amounts = guard.amounts
+    week = _week(payment.time)
+    amounts[:] = 0
+    amounts[_OUTCOMES] = 1
+    if not read(guard.buckets, _key(payment.watch, week, _WEEKS_SEEN)).key:
+        count(guard.buckets, _key(payment.watch, week, _WEEKS_SEEN), outcome.time, amounts)
+        count(guard.buckets, _key(payment.watch, _WHOLE, _WEEKS_SEEN), outcome.time, amounts)
+    value = net_worth(prices, payment, outcome.acquirer, outcome.result)
+    added = 1.0
+    if outcome.replaces:
+        value -= net_worth(prices, payment, outcome.acquirer, outcome.replaces)
+        added = 0.0
+    if payment.group == Group.LIVE:
+        weight = _group_weight(payment.live_share, payment.holdout_share)
+        amounts[_LIVE_WEIGHT] = weight * added
+        amounts[_LIVE_TOTAL] = weight * value
+    else:
+        weight = _group_weight(payment.holdout_share, payment.live_share)
+        amounts[_HOLDOUT_WEIGHT] = weight * added
+        amounts[_HOLDOUT_TOTAL] = weight * value
+    bucket = int(np.int64(lot_of(payment)) % _BUCKETS)
+    for period in (_WHOLE, week):
+        count(guard.buckets, _key(payment.watch, period, bucket), outcome.time, amounts)
+
+
+@kernel
+def _compare(guard: Guard, watch: int, week: int) -> tuple[float, float]:
+    guard.live[:] = 0
+    guard.holdout[:] = 0
+    for bucket in range(_BUCKETS):
+        sums = read(guard.buckets, _key(watch, week, bucket)).sums
+        observe(guard.live, sums[_LIVE_WEIGHT], sums[_LIVE_TOTAL])
+        observe(guard.holdout, sums[_HOLDOUT_WEIGHT], sums[_HOLDOUT_TOTAL])
+    return compare(guard.live, guard.holdout)
 
 
 @kernel
@@ -66,6 +123,5 @@ def _week(time: float) -> int:
 
 
 @kernel
-def _key(policy: Record, week: int, is_live: bool) -> np.uint64:
-    watch = mix(policy.rule, int(policy.watched_since * 1000))
-    return tally_key(Tally.GUARD, watch, 2 * week + is_live)
+def _key(watch: int, week: int, bucket: int) -> np.uint64:
+    return mix(mix(watch, week), bucket)

@@ -1,4 +1,4 @@
-"""The running totals behind contracts, floors and the guard. A fleet pools them."""
+"""The running totals behind contracts and floors. A fleet pools them."""
 
 import math
 from enum import IntEnum
@@ -19,7 +19,7 @@ TALLY_FIELDS = sum_fields(5)
 class Tally(IntEnum):
     CONTRACT = 1
     FLOOR = 2
-    GUARD = 3
+    TYPICAL_AMOUNT = 4  # format 1 used 3
 
 
 def new_tallies(table: Table) -> Sums:

@@ -1,6 +1,8 @@
 """Forgets by renaming: after a reset, strategies see a new acquirer or a new key.
 
 That works for any strategy and across a fleet. The old rows go stale and are evicted in time.
+Every reset that covers a payment applies, and each field is renamed by the latest that names it.
+Resets are found by hash, with a look for each shape of key, so their number costs nothing.
 """
 
 from typing import NamedTuple
@@ -9,87 +11,119 @@ import numpy as np
 
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_node, new_table, row_type, touch_node
 from authroute.arrays.types import Array, Record
-from authroute.payments.fields import KEY_FIELDS
-from authroute.payments.names import NAME_BITS, name_digest
-from authroute.routing.commands import Commands
+from authroute.payments.fields import FIELDS, KEY_FIELDS, TEXT_FIELDS
+from authroute.payments.names import NAME_BITS, name_digest, name_of
+from authroute.payments.records import BY_PLACE, PAYMENT, by_place
+from authroute.routing.commands import MAX_COMMANDS, Command
 
 RESET_FIELDS = (*(field for field in KEY_FIELDS if field != "bin"), "bin6", "bin8")
-_ACQUIRER = np.dtype([("name", "u8"), ("salt", "u8")])
-_KEY = np.dtype([("salt", "u8"), *((field, "u8") for field in RESET_FIELDS)])
+_BIN = TEXT_FIELDS.index("bin")
+_BIN8 = len(FIELDS)  # the place of its salt; that of the BIN itself is for six digits
+_RENAMED_BIN = np.uint32(1 << 31)  # keeps it clear of real ones
+_RESET = row_type([("salt", "u8"), ("time", "f8")])
+_SHAPE = np.dtype([("masks", "u8", (len(FIELDS),)), ("renames", "u1", (len(FIELDS) + 1,))])
 
 
-class Resets(NamedTuple):
-    acquirers: Array
-    keys: Array
+class _Rows(NamedTuple):
+    resets: Table
+    shapes: Array  # of keys: the bits that one tests, and the fields that it renames
+    salts: Array  # scratch, for one payment
 
 
-def reset_rows(commands: Commands) -> Resets:
-    acquirers = [
-        (name_digest(reset.subject), mix(int(reset.issued * 1000), 0) & ~int(NAME_BITS))
-        for reset in commands.of("reset-acquirer")
-    ]
-    keys = [
-        (int(reset.issued * 1000), *(reset.key.get(field, 0) for field in RESET_FIELDS))
-        for reset in sorted(commands.of("reset-key"), key=lambda reset: reset.issued)
-    ]
-    return Resets(np.array(acquirers, _ACQUIRER), np.array(keys, _KEY))
+class Resets:
+    def __init__(self) -> None:
+        salts = np.zeros(len(FIELDS) + 1, np.uint64)
+        self._rows = _Rows(new_table(_RESET, MAX_COMMANDS), np.zeros(0, _SHAPE), salts)
+        self.is_empty = True
+
+    def add(self, reset: Command) -> None:
+        key = name_digest(reset.subject)
+        if reset.kind == "reset-key":
+            payment = np.zeros(1, PAYMENT)
+            for name in reset.key.keys() & RESET_FIELDS:
+                payment[name] = np.uint64(reset.key[name])
+            shape = _shape_of(reset)
+            key = _key(shape[0], payment[0])
+            if shape[0] not in self._rows.shapes:
+                self._rows = self._rows._replace(shapes=np.append(self._rows.shapes, shape))
+        row = self._rows.resets.rows[touch_node(self._rows.resets, np.uint64(key))]
+        row["salt"] = int(reset.issued * 1000)
+        row["time"] = reset.time
+        self.is_empty = False
+
+    def renamed(self, payments: Array, uses: Array) -> tuple[Array, Array, Array]:
+        """Copies of payments and of their options or outcomes, as strategies should see them.
+
+        Also which payments were routed before a reset that bears on them.
+        """
+        payments = payments.copy()
+        uses = uses.copy()
+        is_older = np.zeros(len(payments), np.bool_)
+        _rename(self._rows, payments, uses if uses.ndim == 2 else uses.reshape(-1, 1), is_older)
+        return payments, uses, is_older
 
 
-def renamed(resets: Resets, payments: Array, uses: Array) -> tuple[Array, Array]:
-    """Copies of payments and of their options or outcomes, as strategies should see them."""
-    payments, uses = payments.copy(), uses.copy()
-    _rename_keys(resets.keys, payments)
-    for reset in resets.acquirers:
-        for digests in (payments["advised"], uses["acquirer"]):
-            digests[digests & NAME_BITS == reset["name"]] ^= reset["salt"]
-    return payments, uses
-
-
-@kernel
-def _rename_keys(resets: Array, payments: Array) -> None:
-    for payment in payments:
-        for index in range(len(resets) - 1, -1, -1):
-            if _covers(resets[index], payment):
-                _rename(resets[index], payment)
-                break
-
-
-@kernel
-def _covers(reset: Record, payment: Record) -> bool:
-    for wanted, value in (
-        (reset.company, payment.company),
-        (reset.merchant, payment.merchant),
-        (reset.issuer_country, payment.issuer_country),
-        (reset.issuer, payment.issuer),
-        (reset.variant, payment.variant),
-        (reset.interaction, payment.interaction),
-        (reset.currency, payment.currency),
-        (reset.bin6, np.uint64(payment.bin6)),
-        (reset.bin8, np.uint64(payment.bin8)),
-    ):
-        if wanted and wanted != value:
-            return False
-    return True
-
-
-@kernel
-def _rename(reset: Record, payment: Record) -> None:
-    salt = reset.salt
-    payment.company = _salted(payment.company, reset.company, salt)
-    payment.merchant = _salted(payment.merchant, reset.merchant | reset.company, salt)
-    payment.issuer_country = _salted(payment.issuer_country, reset.issuer_country, salt)
-    payment.issuer = _salted(payment.issuer, reset.issuer, salt)
-    payment.variant = _salted(payment.variant, reset.variant, salt)
-    payment.interaction = _salted(payment.interaction, reset.interaction, salt)
-    payment.currency = _salted(payment.currency, reset.currency, salt)
-    # The top bit keeps a renamed BIN clear of real ones.
-    if reset.bin8:
-        payment.bin8 = np.uint32(mix(payment.bin8, salt)) | np.uint32(1 << 31)
-    elif reset.bin6 or (reset.issuer and payment.bin6):
-        payment.bin6 = np.uint32(mix(payment.bin6, salt)) | np.uint32(1 << 31)
+def _shape_of(reset: Command) -> Array:
+    tested = np.zeros(1, PAYMENT)
+    for name in reset.key.keys() & RESET_FIELDS:
+        tested[name] = np.iinfo(PAYMENT[name]).max
+    shape = np.zeros(1, _SHAPE)
+    shape["masks"] = tested.view(BY_PLACE)["digests"]
+    renames = shape["renames"][0]
+    for place, field in enumerate(FIELDS):
+        renames[place] = bool(shape["masks"][0, place]) or field.within in reset.key
+    if "bin8" in reset.key:
+        renames[_BIN] = False
+        renames[_BIN8] = True
+    return shape
 
 
 @kernel
-def _salted(value: np.uint64, is_reset: np.uint64, salt: np.uint64) -> np.uint64:
-    return mix(value, salt) if is_reset and value else value
+def _key(shape: Record, payment: Record) -> np.uint64:
+    key = np.uint64(0)
+    for place, mask in enumerate(shape.masks):
+        key = mix(mix(key, mask), by_place(payment).digests[place] & mask)
+    return key
+
+
+@kernel
+def _rename(rows: _Rows, payments: Array, uses: Array, is_older: Array) -> None:
+    table = rows.resets
+    for i, payment in enumerate(payments):
+        latest = _rename_key(rows, payment)
+        payment.advised = _renamed_acquirer(table, payment.advised)
+        for use in uses[i]:
+            latest = max(latest, table.rows[find_node(table, name_of(use.acquirer))].time)
+            use.acquirer = _renamed_acquirer(table, use.acquirer)
+        is_older[i] = payment.time < latest
+
+
+@kernel
+def _renamed_acquirer(table: Table, acquirer: np.uint64) -> np.uint64:
+    salt = table.rows[find_node(table, name_of(acquirer))].salt
+    return acquirer ^ (mix(salt, 0) & ~NAME_BITS) if salt else acquirer
+
+
+@kernel
+def _rename_key(rows: _Rows, payment: Record) -> float:
+    """Returns the time of the latest reset that covers it, or 0."""
+    salts = rows.salts
+    salts[:] = 0
+    latest = 0.0
+    for shape in rows.shapes:
+        reset = rows.resets.rows[find_node(rows.resets, _key(shape, payment))]
+        latest = max(latest, reset.time)
+        for place in range(len(salts)):
+            if shape.renames[place]:
+                salts[place] = max(salts[place], reset.salt)
+    digests = by_place(payment).digests
+    for place in range(len(digests)):
+        if salts[place] and digests[place] and place != _BIN:
+            digests[place] = mix(digests[place], salts[place])
+    if salts[_BIN] and payment.bin6:
+        payment.bin6 = np.uint32(mix(payment.bin6, salts[_BIN])) | _RENAMED_BIN
+    if salts[_BIN8]:
+        payment.bin8 = np.uint32(mix(payment.bin8, salts[_BIN8])) | _RENAMED_BIN
+    return latest

@@ -8,8 +8,10 @@ from authroute.arrays.hashing import mix, uniform
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.matching import matches
-from authroute.payments.reasons import Group, Reason
+from authroute.payments.reasons import NO_RETRY, Group, Reason
+from authroute.payments.records import lot_of
 
+_NO_RETRY = tuple(map(int, NO_RETRY))
 _REASON_OF_GROUP = tuple(int(Reason[group.name]) if group else 0 for group in Group)
 
 
@@ -19,13 +21,14 @@ def assign(policies: Array, ranges: Array, payments: Array, decisions: Array) ->
         decision = decisions[i]
         index = find_policy(policies, ranges, payment)
         if index < 0:
-            index, decision.reason = len(policies) - 1, Reason.UNKNOWN_POINT
+            index = len(policies) - 1
+            if decision.reason not in _NO_RETRY:
+                decision.reason = Reason.UNKNOWN_POINT
         decision.policy = index
         policy = policies[index]
         join_group(policy, payment)
         if not decision.reason:
-            is_stopped = policy.stopped and policy.group == Group.LIVE
-            decision.reason = policy.stopped if is_stopped else _REASON_OF_GROUP[payment.group]
+            decision.reason = policy.stopped if policy.stopped else _REASON_OF_GROUP[payment.group]
 
 
 @kernel
@@ -35,7 +38,8 @@ def place(policies: Array, ranges: Array, payments: Array) -> None:
         if payment.point or not payment.advised:
             index = find_policy(policies, ranges, payment)
             if index < 0:
-                payment.do_not_learn, payment.group = True, Group.OFF
+                payment.do_not_learn = True
+                payment.group = Group.OFF
             elif not payment.advised and payment.group != Group.OFF:
                 join_group(policies[index], payment)
 
@@ -49,21 +53,19 @@ def find_policies(policies: Array, ranges: Array, payments: Array, found: Array)
 @kernel
 def find_policy(policies: Array, ranges: Array, payment: Record) -> int:
     for index, policy in enumerate(policies):
-        own = ranges[policy.first_range : policy.end_range]
-        if policy.point == payment.point and matches(own, payment):
+        if policy.point == payment.point and matches(policy, ranges, payment):
             return index
     return -1
 
 
 @kernel
 def join_group(policy: Record, payment: Record) -> None:
-    payment.rule = policy.rule
-    payment.group = policy.group
-    if policy.stopped and policy.group == Group.LIVE:
-        payment.group = Group.OFF
+    payment.watch = policy.watch
+    payment.group = Group.OFF.value if policy.stopped else policy.group
     payment.live_share = payment.holdout_share = 0
     if payment.group == Group.LIVE:
-        payment.live_share, payment.holdout_share = policy.live_share, policy.holdout_share
-        spot = uniform(mix(policy.salt, payment.lot))
+        payment.live_share = policy.live_share
+        payment.holdout_share = policy.holdout_share
+        spot = uniform(mix(policy.salt, lot_of(payment)))
         if spot >= policy.live_share:
             payment.group = Group.HOLDOUT if spot >= 1 - policy.holdout_share else Group.WAITING

@@ -11,6 +11,7 @@ import numpy as np
 from authroute.payments.batches import Outcomes, Routes, places, split_text
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.payments.reasons import (
+    FIRMNESS,
     Constraint,
     Group,
     Reason,
@@ -40,6 +41,7 @@ def explain(
             attempts.append((payment["point"], _attempt(batch, row, context)))
         else:
             outcomes.append((payment["point"], payment["attempt"], _outcome(batch, row)))
+    _mark_standing(outcomes)
     attempts.sort(key=lambda pair: pair[1].time_unix_ms)
     for point, number, outcome in sorted(outcomes, key=lambda found: found[2].time_unix_ms):
         own = [each for at, each in attempts if at == point and each.attempt == number]
@@ -52,9 +54,23 @@ def explain(
     return api.ExplainResponse(attempts=ordered)
 
 
+def _mark_standing(outcomes: list[tuple[int, int, api.RecordedOutcome]]) -> None:
+    """Of each try's results, the first of the firmest. They may have reached different pods."""
+    standing: dict[tuple[int, int, str], api.RecordedOutcome] = {}
+    for point, number, outcome in sorted(outcomes, key=lambda found: found[2].time_unix_ms):
+        if outcome.disposition != api.DISPOSITION_REJECTED:
+            held = standing.setdefault((point, number, outcome.acquirer), outcome)
+            if FIRMNESS[outcome.result] > FIRMNESS[held.result]:
+                standing[point, number, outcome.acquirer] = outcome
+    for outcome in standing.values():
+        outcome.stands = True
+
+
 def _attempt(routes: Routes, row: int, context: dict[str, Any]) -> api.Attempt:
-    payment, decision = routes.payments[row], routes.decisions[row]
-    menu, reason = routes.menus[decision["menu"]], Reason(decision["reason"])
+    payment = routes.payments[row]
+    decision = routes.decisions[row]
+    menu = routes.menus[decision["menu"]]
+    reason = Reason(decision["reason"])
     policies = dict(enumerate(context.get("policies", ())))
     rule, strategy, point = policies.get(decision["policy"], ("", "", ""))
     texts = dict(zip(TEXT_FIELDS, split_text(routes.text)[row], strict=True))
@@ -70,10 +86,12 @@ def _attempt(routes: Routes, row: int, context: dict[str, Any]) -> api.Attempt:
         reason=reason_text(reason),
         probability=round(float(payment["chance"]), 7),
         config_version=context.get("version", ""),
+        is_repeat=bool(payment["is_repeat"]),
         shadow_choice=menu[decision["shadow"]] if reason == Reason.SHADOW else "",
     )
     options = {option["offered_at"]: option for option in routes.options[row, : len(menu)]}
     answer = places(int(decision["order"]), int(decision["length"]))
+    attempt.acquirers.extend(menu[place] for place in answer)
     for place in dict.fromkeys([*answer, *range(len(menu))]):
         option = options[place]
         rate, constraint = float(option["rate"]), Constraint(option["constraint"])
@@ -81,7 +99,7 @@ def _attempt(routes: Routes, row: int, context: dict[str, Any]) -> api.Attempt:
         attempt.candidates.add(
             acquirer=menu[place],
             rate=None if math.isnan(rate) else rate,
-            chance=np.nan_to_num(option["chance"]),
+            chance=np.nan_to_num(option["chance"]) if answer else 0,
             incident_chance=option["trouble"],
             constraint=code(constraint) if constraint else "",
             contract_bonus=option["bonus"],

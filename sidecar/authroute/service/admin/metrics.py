@@ -19,7 +19,17 @@ from authroute.service.listen import AddressError, split_port
 from authroute.service.rpc import LATENCY_BOUNDS_S, Service
 from authroute_client.v1 import router_pb2 as api
 
-_PARTS = ("journal", "store", "config", "fleet", "strategy", "router", "service", "log")
+_PARTS = (
+    "journal",
+    "store",
+    "config",
+    "acquirers",
+    "fleet",
+    "strategy",
+    "router",
+    "service",
+    "log",
+)
 _SOURCES = ("", "learned", "static", "fallback")
 
 Samples = Mapping[tuple[str, ...], float]

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
-from authroute.payments.masking import is_name, scrub
+from authroute.config.schema import Match
+from authroute.payments.fields import KIND_OF, TEXT_FIELDS
+from authroute.payments.masking import is_name, printable, scrub
 from authroute.payments.records import PAYMENT
-from authroute.routing.commands import EVERY_RULE, MAX_COMMANDS, Command
+from authroute.payments.tidying import tidy
+from authroute.routing.commands import EVERY_RULE, MAX_DRAINS, MAX_RESETS, Command
 from authroute.routing.controls.resets import RESET_FIELDS
 from authroute.service.core import Core
-from authroute.service.intake import read_payments
+from authroute.service.messages.intake import read_payments
 from authroute_client.v1 import router_pb2 as api
 
 _LONGEST_S = 366 * 86_400
@@ -22,70 +25,90 @@ def carry_out(core: Core, request: api.CommandRequest) -> str:
     kind = request.WhichOneof("command")
     if kind is None:
         raise ValueError("the request holds no command")
-    held = core.router.commands
-    if kind in ("drain", "reset_key", "reset_acquirer") and len(held.slots) >= MAX_COMMANDS:
-        raise ValueError(f"there are already {MAX_COMMANDS} drains and resets, which is the limit")
     now = core.clock.now()
-    blank = Command(kind="resume", issued=held.after_all(now), note=scrub(request.note[:500]))
-    changes, summary = _PLANS[kind](core, getattr(request, kind), now)
+    core.router.prune_commands(now)
+    changes, summary = _PLANS[kind](core, request, now)
+    issued = core.router.commands.after_all(now)
+    blank = Command(kind="resume", issued=issued, given=now, note=scrub(request.note[:500]))
     core.obey(blank.model_copy(update=change) for change in changes)
-    return summary
+    return printable(summary)
 
 
 Plan = tuple[list[dict[str, object]], str]
 
 
-def _drain(core: Core, drain: api.DrainCommand, now: float) -> Plan:
+def _drain(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    drain = request.drain
     start = drain.start_unix_ms / 1000 or now
     end = start + drain.duration_ms / 1000
     if not 0 < end - start <= _LONGEST_S or start > now + _LONGEST_S:
         raise ValueError("a drain must last more than 0 and at most 366 days, and start within 366")
     if end <= now or start < 0:
         raise ValueError(f"that window is already over; it is now {_moment(now)}")
-    summary = f"{_named(core, drain.acquirer)} goes last from {_moment(start)} to {_moment(end)}"
-    return [{"kind": "drain", "subject": drain.acquirer, "start": start, "end": end}], summary
+    if sum(each.end > now for each in core.router.commands.drains.values()) >= MAX_DRAINS:
+        raise ValueError(f"{MAX_DRAINS:,} drains are in force or planned, which is the limit")
+    scope = _scope(drain.scope)
+    who = _named(core, drain.acquirer)
+    summary = f"{who} goes last{_for(scope)} from {_moment(start)} to {_moment(end)}"
+    kind = "scoped-drain" if scope else "drain"
+    window = {"start": max(start, now), "end": end}
+    return [{"kind": kind, "subject": drain.acquirer, "scope": scope, **window}], summary
 
 
-def _undrain(core: Core, acquirer: str, now: float) -> Plan:
-    own = [d for d in core.router.commands.of("drain") if d.subject == acquirer]
-    planned = [drain for drain in own if drain.end > drain.start > now]
-    current = [drain for drain in own if drain.start <= now < drain.end]
-    if not current and not planned:
-        raise ValueError(f"{_named(core, acquirer)} is not drained")
-    summary = f"{acquirer} is back in use"
+def _undrain(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    acquirer = request.undrain
+    scope = _scope(request.undrain_scope)
+    drains = core.router.commands.drains.values()
+    lasting = [each for each in drains if each.command.subject == acquirer and each.end > now]
+    own = [each for each in lasting if not scope or each.command.scope == scope]
+    planned = [drain.command for drain in own if drain.start > now]
+    current = [drain.command for drain in own if drain.start <= now]
+    if not own:
+        raise ValueError(f"{_named(core, acquirer)} is not drained{_for(scope)}")
+    summary = f"{acquirer} is back in use{_for(scope)}"
+    if any(each.start <= now for each in lasting if each not in own):
+        summary = f"ended the drain of {acquirer}{_for(scope)}; it has others, which go on"
     if planned:
-        windows = f"{len(planned)} planned window{'s' * (len(planned) > 1)}"
+        windows = f"{len(planned)} planned window{'s' if len(planned) > 1 else ''}"
         kept = f"{summary}; undrain again to cancel {windows}"
         summary = kept if current else f"cancelled {windows} of {acquirer}"
-    ended = {"kind": "drain", "subject": acquirer}
-    return [ended | {"start": d.start, "end": d.start} for d in current or planned], summary
+    called_off = [
+        drain.model_dump(include={"kind", "subject", "scope", "start"}) | {"end": drain.start}
+        for drain in current or planned
+    ]
+    return called_off, summary
 
 
-def _pause(core: Core, rule: str, now: float) -> Plan:
+def _pause(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    rule = request.pause
     summary = f"{_rule(core, rule)} now gets the static order; outcomes are still learned from"
     return [{"kind": "pause", "subject": rule}], summary
 
 
-def _resume(core: Core, rule: str, now: float) -> Plan:
+def _resume(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    rule = request.resume
     summary = f"{_rule(core, rule)} is routed as configured again; the guard starts afresh"
     return [{"kind": "resume", "subject": rule}], summary
 
 
-def _reset_acquirer(core: Core, acquirer: str, now: float) -> Plan:
-    summary = f"forgot what was learned about {_named(core, acquirer)}"
-    return [{"kind": "reset-acquirer", "subject": acquirer}], summary
+def _reset_acquirer(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    _check_room_for_reset(core)
+    summary = f"forgot what was learned about {_named(core, request.reset_acquirer)}"
+    return [{"kind": "reset-acquirer", "subject": request.reset_acquirer}], summary
 
 
-def _reset_key(core: Core, payment: api.Payment, now: float) -> Plan:
-    read, faults = np.zeros(1, PAYMENT), np.zeros(1, np.uint8)
-    read_payments([payment], read, faults, 0)
+def _reset_key(core: Core, request: api.CommandRequest, now: float) -> Plan:
+    _check_room_for_reset(core)
+    read = np.zeros(1, PAYMENT)
+    faults = np.zeros(1, np.uint8)
+    read_payments([request.reset_key], read, faults, 0)
     key = {field: int(read[field][0]) for field in RESET_FIELDS if read[field][0]}
     if faults[0] or not key:
         raise ValueError("give at least one valid field of the key, such as a merchant or a BIN")
     return [{"kind": "reset-key", "key": key}], "forgot what was learned about that key"
 
 
-_PLANS: dict[str, Callable[[Core, Any, float], Plan]] = {
+_PLANS: dict[str, Callable[[Core, api.CommandRequest, float], Plan]] = {
     "drain": _drain,
     "undrain": _undrain,
     "pause": _pause,
@@ -93,6 +116,28 @@ _PLANS: dict[str, Callable[[Core, Any, float], Plan]] = {
     "reset_acquirer": _reset_acquirer,
     "reset_key": _reset_key,
 }
+
+
+def _check_room_for_reset(core: Core) -> None:
+    if len(core.router.commands.of("reset")) >= MAX_RESETS:
+        raise ValueError(f"{MAX_RESETS:,} resets were made within a year, which is the limit")
+
+
+def _scope(payment: api.Payment) -> dict[str, str]:
+    """Its text fields, tidied, as a rule's `match` would take them."""
+    if payment.amount_minor:
+        raise ValueError("a drain cannot be for one amount")
+    given = {name: getattr(payment, name) for name in TEXT_FIELDS if getattr(payment, name)}
+    try:
+        Match.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{first['loc'][0]}: {first['ctx']['error']}") from None
+    return {name: tidy(text, KIND_OF[name]) for name, text in given.items()}
+
+
+def _for(scope: dict[str, str]) -> str:
+    return f" for {', '.join(f'{name} {text}' for name, text in scope.items())}" if scope else ""
 
 
 def _named(core: Core, acquirer: str) -> str:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from authroute.config.policies import DEFAULT_RULE
+from authroute.config.schema import DEFAULT_RULE
 from authroute.payments.batches import split_text
-from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.fields import MAX_OPTIONS, TEXT_FIELDS
 from authroute.payments.names import NAME_BITS, name_digest
 from authroute.payments.reasons import Constraint, Reason, Verdict, code, reason_text, source_of
-from authroute.payments.records import MAX_OPTIONS
 from authroute.routing.controls import contracts
 from authroute.service.core import Core
-from authroute.service.intake import OddMenuError, read_routes
+from authroute.service.messages.routes import OddMenuError, read_routes
 from authroute.strategies.base import Incident
 from authroute_client.v1 import router_pb2 as api
 
@@ -18,8 +17,10 @@ _MOST_INCIDENTS = 50
 
 
 def stats(core: Core) -> api.GetStatsResponse:
-    router, totals = core.router, core.state.totals
-    counts, now = totals.counts[0], core.clock.now()
+    router = core.router
+    totals = core.state.totals
+    counts = totals.counts[0]
+    now = core.clock.now()
     reasons = {reason: int(counts["reasons"][reason]) for reason in Reason}
     verdicts = {verdict: int(counts["verdicts"][verdict]) for verdict in Verdict}
     rejections = {code(v): n for v, n in verdicts.items() if n and v > Verdict.DUPLICATE}
@@ -41,14 +42,25 @@ def stats(core: Core) -> api.GetStatsResponse:
         unanswered=max(int(counts["awaited"]), 0),
         keys=router.tables.keys(),
         strategy=router.config.strategy,
-        config_version=core.version,
+        config_version=core.setup.version,
         ready=True,
         problems=core.problems.current(),
-        drains=core.drains(),
+        outcomes_corrected=int(counts["corrected"]),
+        unknown_codes=totals.unknown_codes,
         incidents=incidents(core),
     )
     for name, first, attempts, approved in totals.by_acquirer():
         response.acquirers.add(name=name, routed_first=first, attempts=attempts, approved=approved)
+    for command, start, end in sorted(router.commands.drains.values(), key=lambda d: d[1:]):
+        if end > now:
+            (response.planned_drains if start > now else response.drains).add(
+                acquirer=command.subject,
+                remaining_ms=round(1000 * (end - now)),
+                scope=command.scope,
+                start_unix_ms=round(1000 * start) if start > now else 0,
+                end_unix_ms=round(1000 * end),
+                note=command.note,
+            )
     for rule in router.policies.names:
         if (ruling := router.commands.ruling(rule)) and ruling.kind != "resume":
             why = "paused" if ruling.kind == "pause" else "stopped by the guard"
@@ -101,12 +113,17 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     if not request.acquirers:
         return api.InspectResponse(rule=DEFAULT_RULE, strategy=router.config.strategy)
     try:
-        payments, options, decisions, (menu,), _ = read_routes([request], core.clock.now())
+        payments, options, decisions, (menu,), _ = read_routes(
+            [request], core.clock.now(), core.setup.fallback
+        )
     except OddMenuError:
         raise ValueError(reason_text(Reason.BAD_ACQUIRERS)) from None
     router.weigh(payments, options, decisions)
     reason = Reason(decisions["reason"][0])
-    if source_of(reason) == api.SOURCE_FALLBACK and reason != Reason.NONE_ALLOWED:
+    if source_of(reason) == api.SOURCE_FALLBACK and reason not in (
+        Reason.NONE_ALLOWED,
+        Reason.NO_ATTEMPTS_LEFT,
+    ):
         raise ValueError(reason_text(reason))
     policy = decisions["policy"][0]
     engine = router.policies.rows["engine"][policy]
@@ -122,7 +139,7 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     for option, estimate in ranked:
         response.estimates.add(
             acquirer=menu[option["offered_at"]],
-            chance=option["chance"],
+            chance=option["chance"] if decisions["length"][0] else 0,
             constraint=code(Constraint(option["constraint"])) if option["constraint"] else "",
             **estimate._asdict(),
         )

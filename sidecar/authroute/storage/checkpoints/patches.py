@@ -12,23 +12,19 @@ What always holds:
 - The sweep covers as many bytes as changed, so the store holds about twice the state.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from authroute.arrays.catalogue import Tables
-from authroute.arrays.recent_set import Recent, relink
-from authroute.arrays.table import rows_for, take_changed
+from authroute.arrays.table import take_changed
 from authroute.arrays.types import Array
-from authroute.config.schema import Config
 from authroute.routing.commands import Command
 from authroute.routing.state import State
-from authroute.storage.frames import Frame, Kind, encode
+from authroute.storage.frames import Kind, encode
 
 _SWEEP_PER_CHANGED_BYTE = 1  # so the store holds about twice the state
 _LEAST_SWEEP_BYTES = 16 << 10
-_LEDGER = "ledger/"
 
 Cursor = tuple[int, str, int]  # lap, array, row
 
@@ -38,6 +34,7 @@ class Patch(NamedTuple):
     cursor: Cursor
     meta: dict[str, Any]
     parts: list[Array]  # for each array in meta: row numbers, then rows
+    commands: list[Command] | None  # all of them, if any has changed
 
     def frame(self) -> bytes:
         parts = [part.view(np.uint8).data for part in self.parts]
@@ -52,17 +49,21 @@ class _Saved(NamedTuple):
 
 class Cutter:
     def __init__(self, state: State, cursor: Cursor = (0, "", 0)) -> None:
-        self._state, self._cursor = state, cursor
-        self._added = {name: int(ring.added[0]) for name, ring in _rings(state)}
-        self._sequence = -1
+        self._state = state
+        self._cursor = cursor
+        self._added = {name: int(ring.added[0]) for name, ring in state.rings().items()}
+        self._sequence = self._command_changes = -1
 
     def cut(self, sequence: int) -> Patch | None:
         """None when nothing has happened since the last."""
         arrays = dict(sorted(self._arrays()))
         changed_bytes = sum(len(each.changed) * each.rows.itemsize for each in arrays.values())
-        if not changed_bytes and sequence == self._sequence:
+        commands = self._state.router.commands
+        has_news = commands.changes != self._command_changes
+        if not (changed_bytes or has_news) and sequence == self._sequence:
             return None
         self._sequence = sequence
+        self._command_changes = commands.changes
         swept = self._sweep(arrays, _SWEEP_PER_CHANGED_BYTE * changed_bytes + _LEAST_SWEEP_BYTES)
         parts = []
         for name, saved in arrays.items():
@@ -73,9 +74,13 @@ class Cutter:
         meta = {
             "arrays": [(n, a.rows.itemsize, len(a.rows), a.added) for n, a in arrays.items()],
             "totals": self._state.totals.dump(),
-            "commands": self._state.router.commands.dump(),
+            "repeats": self._state.repeats.dump(),
+            "inherited_until": int(self._state.ledger.inherited_until[0]),
+            "windows": commands.windows(),
         }
-        return Patch(sequence, self._cursor, meta, parts)
+        return Patch(
+            sequence, self._cursor, meta, parts, [*commands.slots.values()] if has_news else None
+        )
 
     def _arrays(self) -> Iterator[tuple[str, _Saved]]:
         tables = self._state.router.tables
@@ -86,15 +91,17 @@ class Cutter:
             )
         for name, (rows, used) in tables.dormant.items():
             yield name, _Saved(rows, used, np.arange(0))
-        for name, ring in _rings(self._state):
-            added, size = int(ring.added[0]), len(ring.digests)
-            changed = np.arange(max(self._added[name], added - size), added) % size
-            self._added[name] = added
-            yield name, _Saved(_opaque(ring.digests), added, changed)
+        saved = self._added
+        self._added = {}
+        for name, ring in self._state.rings().items():
+            added = self._added[name] = int(ring.added[0])
+            size = len(ring.records)
+            changed = np.arange(max(saved.get(name, 0), added - size), added) % size
+            yield name, _Saved(_opaque(ring.records), added, changed)
 
-    def rewrite_rings(self) -> None:
-        """After a change of their size, which moves every entry."""
-        self._added = dict.fromkeys(self._added, 0)
+    def rewrite(self, ring: str) -> None:
+        """After its records have moved."""
+        self._added[ring] = 0
 
     def _sweep(self, arrays: dict[str, _Saved], budget: int) -> dict[str, Array]:
         lap, at, row = self._cursor
@@ -102,7 +109,8 @@ class Cutter:
         for name, saved in arrays.items():
             if name < at:
                 continue
-            start, used = row if name == at else 0, min(saved.added, len(saved.rows))
+            start = row if name == at else 0
+            used = min(saved.added, len(saved.rows))
             end = min(used, start + budget // saved.rows.itemsize)
             swept[name] = np.arange(start, end)
             budget -= max(end - start, 0) * saved.rows.itemsize
@@ -111,53 +119,6 @@ class Cutter:
                 return swept
         self._cursor = lap + 1, "", 0
         return swept
-
-
-def restore(config: Config, frames: Iterable[Frame]) -> tuple[State, Cutter, int]:
-    """The state that these patches leave, its cutter, and its journal sequence."""
-    arrays: dict[str, Array] = {}
-    meta, sequence = None, 0
-    for frame in frames:
-        meta, sequence = frame.meta, frame.sequence
-        for index, (name, size, capacity, _) in enumerate(meta["arrays"]):
-            is_ring = name.startswith(_LEDGER)
-            if name not in arrays or (is_ring and capacity != len(arrays[name])):
-                length = capacity if is_ring else rows_for(config.limits.keys)
-                arrays[name] = np.zeros(max(length, capacity), (np.void, size))
-            elif capacity > len(arrays[name]):
-                arrays[name].resize(capacity, refcheck=False)
-            numbers, rows = frame.parts[2 * index : 2 * index + 2]
-            arrays[name][np.frombuffer(numbers, "i4")] = np.frombuffer(rows, arrays[name].dtype)
-    if meta is None:
-        state = State(config)
-        return state, Cutter(state), 0
-    counts = {name: count for name, _, _, count in meta["arrays"]}
-    tables = Tables(config.limits.keys)
-    tables.dormant = {
-        n: (arrays[n], used) for n, used in counts.items() if not n.startswith(_LEDGER)
-    }
-    state = State(config, tables)
-    state.totals.restore(meta["totals"])
-    state.router.obey(map(Command.model_validate, meta["commands"]))
-    resized = [_refill(ring, arrays[name].view("u8"), counts[name]) for name, ring in _rings(state)]
-    cutter = Cutter(state, tuple(meta["cursor"]))
-    if any(resized):
-        cutter.rewrite_rings()
-    return state, cutter, sequence
-
-
-def _refill(ring: Recent, digests: Array, added: int) -> bool:
-    is_resized = len(digests) != len(ring.digests)
-    held = digests[:added]
-    if is_resized:
-        held = np.roll(held, -(added % len(digests)) * (added > len(digests)))[-len(ring.digests) :]
-    ring.digests[: len(held)], ring.added[0] = held, len(held) if is_resized else added
-    relink(ring)
-    return is_resized
-
-
-def _rings(state: State) -> Iterator[tuple[str, Recent]]:
-    return ((_LEDGER + name, ring) for name, ring in state.ledger._asdict().items())
 
 
 def _opaque(rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Keeps the patches in LMDB, under consecutive numbers."""
+"""Keeps the patches in LMDB, under consecutive numbers, and beside them the commands in force."""
 
 import os
 from collections import deque
@@ -8,20 +8,23 @@ from pathlib import Path
 import lmdb
 import lmdb.verify
 
+from authroute.routing.commands import dump
 from authroute.storage.checkpoints.patches import Cursor, Patch
-from authroute.storage.frames import DamagedError, Frame, decode
+from authroute.storage.frames import DamagedError, Frame, Kind, decode, encode
 
+_COMMANDS = b"commands"  # sorts after every number
 _LIB_VERSION = 0  # py-lmdb bundles two file formats; this is LMDB 0.9's
 
 
 class Store:
     def __init__(self, path: Path, max_bytes: int) -> None:
-        self._path, self._max_bytes = path, max_bytes
+        self._path = path
+        self._max_bytes = max_bytes
         self._held: deque[tuple[int, Cursor]] = deque()
         self._environment: lmdb.Environment | None = None
 
     def read(self) -> Iterator[Frame]:
-        """Every patch, oldest first. A frame is valid until the next is asked for."""
+        """Every patch, oldest first, and then the commands. A frame is valid until the next."""
         if not self._path.exists():
             return
         try:
@@ -29,21 +32,29 @@ class Store:
             if problems := lmdb.verify.verify(str(self._path), subdir=False):
                 raise DamagedError(problems[0])
             with self._open(readonly=True) as environment, environment.begin(buffers=True) as txn:
-                oldest, page = 0, environment.stat()["psize"]
+                oldest = 0
+                lacks_commands = False
+                page = environment.stat()["psize"]
                 # verify passes a file cut within a value. Zeros there fail a checksum instead.
                 length = (environment.info()["last_pgno"] + 1) * page
                 if self._path.stat().st_size < length:
                     os.truncate(self._path, length)
                 for key, value in txn.cursor():
                     frame = decode(value)[0]
+                    if frame.kind == Kind.COMMANDS:
+                        lacks_commands = False
+                        yield frame
+                        continue
                     if frame.meta["number"] != int.from_bytes(key):
                         raise DamagedError("a checkpoint is out of place")
                     self._held.append((frame.meta["number"], tuple(frame.meta["cursor"])))
                     oldest = frame.meta["oldest"]
+                    lacks_commands = frame.version > 1
                     yield frame
         except (lmdb.Error, lmdb.verify.VerifyError) as error:
             raise DamagedError(str(error)) from error
-        if [number for number, _ in self._held] != list(range(oldest, oldest + len(self._held))):
+        numbers = [number for number, _ in self._held]
+        if lacks_commands or numbers != list(range(oldest, oldest + len(numbers))):
             raise DamagedError("a checkpoint is missing")
 
     def commit(self, patch: Patch) -> None:
@@ -58,6 +69,9 @@ class Store:
                 for old in spent:
                     txn.delete(old.to_bytes(8))
                 txn.put(number.to_bytes(8), frame)
+                if patch.commands is not None:
+                    meta = {"commands": dump(patch.commands)}
+                    txn.put(_COMMANDS, encode(Kind.COMMANDS, patch.sequence, meta, []))
         except lmdb.Error as error:
             self.close()  # after some errors an environment refuses all further work
             is_full = isinstance(error, lmdb.MapFullError)

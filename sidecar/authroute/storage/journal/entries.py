@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from authroute.arrays.types import Array
-from authroute.payments.batches import DECISION, Outcomes, Report, Routes
-from authroute.payments.records import OPTION, OUTCOME, PAYMENT
+from authroute.payments import format_1
+from authroute.payments.batches import DECISION, Outcomes, Report, Routes, fitted_text
+from authroute.payments.records import OPTION, OUTCOME, fitted
 from authroute.storage.frames import Frame, Kind
 
 Entry = tuple[Kind, object, list[bytes]]
@@ -26,15 +27,32 @@ def context_entry(context: dict[str, Any]) -> Entry:
     return Kind.CONTEXT, context, []
 
 
+def commands_entry(news: dict[str, Any]) -> Entry:
+    """`commands`; and after a step of the clock, the drains' `windows` and `stepped_s`."""
+    return Kind.COMMANDS, news, []
+
+
 def routes_of(frame: Frame) -> Routes:
-    payments, options, decisions = map(_array, frame.parts, (PAYMENT, OPTION, DECISION))
-    menus, text = list(map(tuple, frame.meta)), bytes(frame.parts[3])
-    return Routes(payments, options.reshape(len(payments), -1), decisions, menus, text)
+    decisions = _array(frame.parts[2], DECISION)
+    payments = _payments(frame, len(decisions))
+    options = _array(frame.parts[1], OPTION).reshape(len(payments), -1)
+    text = bytes(frame.parts[3])
+    text = format_1.text_of(text) if frame.version == 1 else fitted_text(text, len(payments))
+    return Routes(payments, options, decisions, list(map(tuple, frame.meta)), text)
 
 
 def outcomes_of(frame: Frame) -> Outcomes:
-    payments, outcomes = map(_array, frame.parts, (PAYMENT, OUTCOME))
-    return Outcomes(payments, outcomes, [Report(*report) for report in frame.meta])
+    outcomes = _array(frame.parts[1], OUTCOME)
+    if frame.version == 1:  # these were padding
+        outcomes[["ends_retries", "replaces", "note"]] = 0
+    reports = [Report(*report) for report in frame.meta]
+    return Outcomes(_payments(frame, len(outcomes)), outcomes, reports)
+
+
+def _payments(frame: Frame, count: int) -> Array:
+    if frame.version == 1:
+        return format_1.payments_of(frame.parts[0])
+    return fitted(_array(frame.parts[0], np.dtype(np.uint8)).reshape(count, -1))
 
 
 def _array(part: memoryview, dtype: np.dtype) -> Array:

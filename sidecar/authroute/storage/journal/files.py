@@ -1,23 +1,40 @@
 """The journal's files: their names, and the reading of their frames."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from authroute.storage.folder import Folder
 from authroute.storage.frames import Frame, Kind, scan
 
 SUFFIX = ".journal"
+STANDING = (Kind.CONTEXT, Kind.COMMANDS)  # each file opens with those in force
+_DIGITS, _WRITER = slice(16), slice(17, 25)
 
 
-def segment_name(first_sequence: int, writer: str) -> str:
-    """The writer's id keeps apart the files of many pods in one folder."""
-    return f"{first_sequence:016d}-{writer}{SUFFIX}"
+def segment_name(first_sequence: int, writer: str, serial: int) -> str:
+    """The writer's id, of 8 letters, keeps apart the files of many pods in one folder."""
+    return f"{first_sequence:016d}-{writer}{serial:06x}{SUFFIX}"
 
 
 def segments_in(folder: Path) -> list[tuple[int, Path]]:
     """A sidecar's own files, oldest first, each with its first sequence number."""
-    return [
-        (int(path.name[:16]), path) for path in sorted(folder.glob("[0-9]" * 16 + "*" + SUFFIX))
-    ]
+    paths = sorted(folder.glob("[0-9]" * 16 + "*" + SUFFIX))
+    return [(int(path.name[_DIGITS]), path) for path in paths]
+
+
+def listed_in(folder: Folder) -> list[str]:
+    """The files that its sidecar last knew the journal to have."""
+    index = folder.journal_index
+    return index.read_text(encoding="ascii", errors="replace").split() if index.exists() else []
+
+
+def losses(folder: Folder, listed: Sequence[str]) -> list[str]:
+    """What to say of listed files that are gone. The oldest may go, as they do when pruned."""
+    present = {path.name for _, path in segments_in(folder.journal)}
+    oldest = min(present, default="")
+    gone = [name for name in listed if name.endswith(SUFFIX) and name not in present]
+    return [f"the file {name} is missing" for name in gone if name > oldest]
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -25,9 +42,31 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     found: dict[str, Path] = {}
     for path in paths:
         for file in sorted(path.rglob(f"*{SUFFIX}")) if path.is_dir() else [path]:
-            name = file.name if file.name[:16].isdigit() else str(file.resolve())
+            name = file.name if file.name[_DIGITS].isdigit() else str(file.resolve())
             found[name] = max(file, found.get(name, file), key=lambda copy: copy.stat().st_size)
     return [found[name] for name in sorted(found)]
+
+
+class _Seen:
+    """The sequence numbers of one writer that have been read."""
+
+    def __init__(self) -> None:
+        self.latest = 0
+        self.gaps: list[range] = []
+
+    def add(self, sequence: int) -> bool:
+        """Says whether it is new."""
+        if sequence > self.latest:
+            if 0 < self.latest < sequence - 1:
+                self.gaps.append(range(self.latest + 1, sequence))
+            self.latest = sequence
+            return True
+        for at, gap in enumerate(self.gaps):
+            if sequence in gap:
+                rest = range(gap.start, sequence), range(sequence + 1, gap.stop)
+                self.gaps[at : at + 1] = filter(None, rest)
+                return True
+        return False
 
 
 def read_frames(
@@ -35,16 +74,22 @@ def read_frames(
 ) -> Iterator[Frame]:
     """The frames of each file that holds these bytes, led by its context.
 
-    A frame that was written twice, after a failed write, is given once.
+    A frame that was written twice, after a failed write or flush, is given once.
     """
-    latest: dict[str, int] = {}
+    writers: dict[str, _Seen] = defaultdict(_Seen)
     for file in files:
         try:
             data = file.read_bytes()
         except FileNotFoundError:
             continue  # pruned meanwhile
-        writer = file.name[17:] if file.name[:16].isdigit() else str(file)
+        is_named = file.name[_DIGITS].isdigit()
+        first = int(file.name[_DIGITS]) if is_named else 0
+        seen = writers[file.name[_WRITER] if is_named else str(file)]
         for frame in scan(data if holding in data else b"", file.name, on_damage):
-            if frame.kind == Kind.CONTEXT or frame.sequence > latest.get(writer, 0):
-                latest[writer] = max(frame.sequence, latest.get(writer, 0))
+            is_standing = frame.kind in STANDING
+            is_copy = is_standing and (frame.sequence < first or not is_named)
+            if (not is_copy and seen.add(frame.sequence)) or is_standing:
                 yield frame
+    for writer, seen in writers.items() if not holding else ():
+        for gap in seen.gaps:
+            on_damage(f"records {gap[0]} to {gap[-1]} of writer {writer} are missing")

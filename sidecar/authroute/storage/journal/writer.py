@@ -1,40 +1,68 @@
 """Appends frames to segment files from a thread, and flushes them to the device from another.
 
-A frame that `written` has reached survives kill -9. It survives a power cut half a second later.
+What always holds:
+
+- A frame that `written` has reached survives kill -9. It survives a power cut half a second later.
+- A frame stays in memory until a flush of it has succeeded. After a failed flush the system may
+  drop the data and yet pass the next flush, so all that was unflushed is written to a new file.
+- A file gets its name only once it holds its first frames, led by the standing context.
+- The index lists the files, so that one which goes missing is noticed.
 """
 
 import os
 import secrets
+import threading
+import time
 from collections import deque
 from collections.abc import Callable
-from pathlib import Path
+from itertools import count
+from typing import NamedTuple
 
+from authroute.storage.folder import Folder
 from authroute.storage.frames import Kind, encode
 from authroute.storage.journal.entries import Entry
-from authroute.storage.journal.files import segment_name, segments_in
+from authroute.storage.journal.files import losses, segment_name, segments_in
+from authroute.storage.notes import replace_file
 from authroute.storage.worker import Worker
 
 _PATIENCE_S = 0.25  # a write that takes longer counts as a hung disk
-_SYNC_S, _LAZY_S = 0.5, 0.05
+_SYNC_S = 0.5
+_LAZY_S = 0.05
+_CHECK_FILES_S = 1.0
 _SEGMENT_BYTES = 16 << 20
-_MOST_WAITING_BYTES = 32 << 20
+_MOST_UNSYNCED_BYTES = 64 << 20
+
+
+class _Record(NamedTuple):
+    kind: Kind
+    sequence: int
+    frame: bytes
 
 
 class Journal:
     def __init__(
-        self, folder: Path, sequence: int, max_bytes: int, on_written: Callable[[], object]
+        self, folder: Folder, sequence: int, max_bytes: int, on_written: Callable[[], object]
     ) -> None:
         self.sequence = self.written = sequence
         self.checkpointed = 0  # what lies before this may be pruned
-        self._folder, self._max_bytes, self._on_written = folder, max_bytes, on_written
+        self.found: deque[str] = deque(maxlen=1)  # damage, for the caller to take and show
+        self._folder = folder
+        self._max_bytes = max_bytes
+        self._segment_bytes = min(_SEGMENT_BYTES, max_bytes // 8)
+        self._on_written = on_written
         self._id = secrets.token_hex(4)
-        self._waiting: deque[tuple[Kind, int, bytes]] = deque()
-        self._appended_bytes = self._written_bytes = 0
-        self._context = b""
+        self._serials = count()
+        self._waiting: deque[_Record] = deque()
+        self._unsynced: deque[_Record] = deque()
+        self._appended_bytes = self._synced_bytes = 0
+        self._standing: list[bytes] = []  # the latest context, and the commands since
+        self._listed: list[str] = []
+        self._checked_at = time.monotonic()
         self._file: int | None = None
         self._room = 0
-        self._retired: deque[int] = deque()  # descriptors to flush and close
-        self._synced = sequence
+        self._retired: list[int] = []  # descriptors to flush and close
+        self._files_lock = threading.Lock()
+        self._sync_error: OSError | None = None  # set until the unflushed is written again
         self._writer = Worker("journal", self._write, _LAZY_S, _PATIENCE_S)
         self._syncer = Worker("journal-sync", self._sync, _SYNC_S, 5.0)
 
@@ -43,10 +71,10 @@ class Journal:
         kind, meta, parts = entry
         if kind == Kind.ROUTES and self._is_far_behind():
             return
+        frame = encode(kind, self.sequence + 1, meta, parts)
         self.sequence += 1
-        frame = encode(kind, self.sequence, meta, parts)
         self._appended_bytes += len(frame)
-        self._waiting.append((kind, self.sequence, frame))
+        self._waiting.append(_Record(kind, self.sequence, frame))
 
     def hurry(self) -> None:
         self._writer.wake()
@@ -64,53 +92,88 @@ class Journal:
         self._syncer.stop(timeout_s)
 
     def _is_far_behind(self) -> bool:
-        return self._appended_bytes - self._written_bytes > _MOST_WAITING_BYTES
+        return self._appended_bytes - self._synced_bytes > _MOST_UNSYNCED_BYTES
 
     def _write(self) -> None:
-        if not (count := len(self._waiting)):
+        if self._sync_error:
+            self._write_again()
+        if time.monotonic() - self._checked_at > _CHECK_FILES_S:
+            self._check_files()
+        batch = [self._waiting[index] for index in range(len(self._waiting))]
+        if not batch:
             return
-        batch = [self._waiting[index] for index in range(count)]
-        data = b"".join(frame for _, _, frame in batch)
-        if self._file is None or self._room <= 0:
-            self._begin_segment(batch[0][1])
-        self._write_all(data)
-        for kind, _, frame in batch:
-            self._waiting.popleft()
-            self._context = frame if kind == Kind.CONTEXT else self._context
-        self._written_bytes += len(data)
-        self.written = batch[-1][1]
+        if self._room > 0:
+            self._extend(b"".join(record.frame for record in batch))
+        else:
+            self._begin_segment(batch)
+        for record in batch:
+            self._unsynced.append(self._waiting.popleft())
+            if record.kind == Kind.CONTEXT:
+                self._standing = [record.frame]
+            elif record.kind == Kind.COMMANDS:
+                self._standing.append(record.frame)
+        self.written = batch[-1].sequence
         self._on_written()
 
-    def _write_all(self, data: bytes) -> None:
+    def _write_again(self) -> None:
+        self._room = 0
+        if records := list(self._unsynced):
+            self._begin_segment(records, is_again=True)
+        self._sync_error = None
+
+    def _check_files(self) -> None:
+        self._checked_at = time.monotonic()
+        if lost := losses(self._folder, self._listed):
+            self.found.append(lost[0])
+            self._listed = []
+            self._room = 0
+
+    def _extend(self, data: bytes) -> None:
         assert self._file is not None
-        rest = memoryview(data)
+        room = self._room
+        self._room = 0  # unless a failed write can be taken back, the next try starts a new file
+        end = os.lseek(self._file, 0, os.SEEK_CUR)
         try:
-            while rest:
-                rest = rest[os.write(self._file, rest) :]
+            _write_all(self._file, data)
         except OSError:
-            # Take back a partial write. If that fails too, the next try starts a new file.
-            room, self._room = self._room, 0
-            os.ftruncate(self._file, os.lseek(self._file, len(rest) - len(data), os.SEEK_CUR))
+            os.ftruncate(self._file, os.lseek(self._file, end, os.SEEK_SET))
             self._room = room
             raise
-        self._room -= len(data)
+        self._room = room - len(data)
 
-    def _begin_segment(self, sequence: int) -> None:
-        self._prune()
-        self._folder.mkdir(exist_ok=True)
-        self._retired.append(os.open(self._folder, os.O_RDONLY))
-        path = self._folder / segment_name(sequence, self._id)
-        file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640)
-        old, self._file, self._room = self._file, file, 0
-        if old is not None:
-            self._retired.append(old)
-        self._write_all(self._context)
-        self._room = min(_SEGMENT_BYTES, self._max_bytes // 8)
+    def _begin_segment(self, records: list[_Record], is_again: bool = False) -> None:
+        folder = self._folder.journal
+        self._check_files()
+        if not is_again:
+            self._prune()
+        folder.mkdir(exist_ok=True)
+        first = records[0].sequence
+        data = b"".join(record.frame for record in records)
+        path = folder / segment_name(first, self._id, next(self._serials))
+        draft = folder / "draft"
+        file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640)
+        try:
+            _write_all(file, b"".join(self._standing) + data)
+            draft.rename(path)
+            directory = os.open(folder, os.O_RDONLY)
+        except BaseException:
+            os.close(file)
+            raise
+        with self._files_lock:
+            self._retired += [directory] if self._file is None else [directory, self._file]
+            self._file = file
+        # Files that this one holds whole must not pile up, on a disk that fails every flush.
+        spent = [old for start, old in segments_in(folder) if start >= first and old != path]
+        self._listed = [each.name for _, each in segments_in(folder) if each not in spent]
+        replace_file(self._folder.journal_index, "\n".join(self._listed).encode())
+        for old in spent:
+            old.unlink()
+        self._room = self._segment_bytes - len(data)
 
     def _prune(self) -> None:
-        segments = segments_in(self._folder)
+        segments = segments_in(self._folder.journal)
         sizes = [path.stat().st_size for _, path in segments]
-        excess = sum(sizes) + min(_SEGMENT_BYTES, self._max_bytes // 8) - self._max_bytes
+        excess = sum(sizes) + self._segment_bytes - self._max_bytes
         ends = [*(first - 1 for first, _ in segments[1:]), self.written]
         for (_, path), size, end in zip(segments, sizes, ends, strict=False):
             if excess <= 0:
@@ -118,16 +181,31 @@ class Journal:
             if end > self.checkpointed:
                 raise OSError("it is at limits.journal_mb, and waits for a checkpoint")
             path.unlink()
+            self._listed = [name for name in self._listed if name != path.name]
             excess -= size
 
     def _sync(self) -> None:
-        written = self.written
-        while self._retired:
-            file = self._retired.popleft()
-            try:
-                os.fsync(file)
-            finally:
-                os.close(file)
-        if written > self._synced and self._file is not None:
-            os.fsync(self._file)
-            self._synced = written
+        if error := self._sync_error:
+            raise error
+        records = len(self._unsynced)
+        with self._files_lock:
+            file = self._file
+            retired, self._retired = self._retired, []
+        try:
+            for each in [*retired, file] if records and file is not None else retired:
+                os.fsync(each)
+        except OSError as failure:
+            self.found.append(f"a flush failed, and its records were written again: {failure}")
+            self._sync_error = failure
+            self._writer.wake()
+            raise
+        finally:
+            for each in retired:
+                os.close(each)
+        self._synced_bytes += sum(len(self._unsynced.popleft().frame) for _ in range(records))
+
+
+def _write_all(file: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(file, rest) :]

@@ -6,10 +6,20 @@ from authroute.arrays.fading_sums import Sums, add, kept, locate
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node
 from authroute.arrays.types import Array, Record
-from authroute.payments.records import MAX_OPTIONS, Result
+from authroute.payments.fields import MAX_OPTIONS
+from authroute.payments.reasons import Result
+from authroute.payments.records import FULL_NOTE
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.health import assess, expect, watch
-from authroute.strategies.adaptive.layout import FLIGHT_S, IN_FLIGHT, LASTING, USE, Memory, Work
+from authroute.strategies.adaptive.layout import (
+    FAST_S,
+    FLIGHT_S,
+    IN_FLIGHT,
+    LASTING,
+    USE,
+    Memory,
+    Work,
+)
 from authroute.strategies.adaptive.path import gather, look_ahead, trace
 from authroute.strategies.adaptive.rates import estimate
 from authroute.strategies.adaptive.teaching import Lesson, teach
@@ -39,9 +49,9 @@ def count_flights(evidence: Sums, work: Work, payments: Array) -> None:
     work.amounts[:] = 0
     work.amounts[IN_FLIGHT] = 1
     for payment in payments:
-        for index in range(
-            0 if payment.do_not_learn else trace(work, payment, payment.attempt > 0)
-        ):
+        if payment.do_not_learn or payment.is_repeat or not payment.advised:
+            continue
+        for index in range(trace(work, payment, payment.attempt > 0)):
             add(evidence, work.steps[index].key, payment.advised, payment.time, work.amounts)
 
 
@@ -53,6 +63,8 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
         look_ahead(evidence.known, work, payments, i)
         outcome, depth, arms, usual, trust = outcomes[i], 0, 0, 0.0, 1.0
+        if not (outcome.teaches or outcome.note):
+            continue
         is_unreached = outcome.result > Result.DECLINED
         for stage in range(1 + (payment.attempt > 0)):
             depth = trace(work, payment, stage > 0)
@@ -62,17 +74,49 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
             usual = _work_out(evidence, work, depth, arms, stage > 0, outcome.time)
             if not stage:
                 trust = expect(evidence.known.rows, work, depth, outcome.time)
-                if is_unreached or not payment.attempt:
+                was_unreached = outcome.replaces > Result.DECLINED
+                if (was_unreached if outcome.note else is_unreached) or not payment.attempt:
                     watch(memory, work, depth, arms, usual, payment, outcome)
-        landed = kept((outcome.time - payment.time) / FLIGHT_S) * (
-            outcome.acquirer == payment.advised
-        )
-        lesson = Lesson(
-            outcome.time, outcome.result == Result.APPROVED, is_unreached, trust, landed
-        )
-        teach(evidence, work, depth, arms, usual, lesson)
+        _teach_both(evidence, work, depth, arms, usual, trust, payment, outcome)
     if len(outcomes):
         file_lessons(memory.lessons, work, outcomes[-1].time)
+
+
+@kernel
+def _teach_both(
+    evidence: Sums,
+    work: Work,
+    depth: int,
+    arms: int,
+    usual: float,
+    trust: float,
+    payment: Record,
+    outcome: Record,
+) -> None:
+    """Take back the failure that an outcome corrects, if any, and teach the outcome in its place.
+
+    The note is the trust that the failure had. Both steps use it, and the same estimates, so they
+    leave every weight as it was and move only the totals.
+    """
+    age_s = outcome.time - payment.time
+    is_correction = outcome.note > 0 and work.cells[0, 0].sums[USE] > 0
+    if is_correction:
+        trust = (outcome.note - 1) / (FULL_NOTE - 1)
+    is_landing = outcome.acquirer == payment.advised and not outcome.replaces
+    for is_taking_back in (True, False):
+        if is_taking_back:
+            result = outcome.replaces
+            # With nothing in its place, take no more than the shortest memory still holds.
+            weight = -trust if outcome.teaches else -trust * kept(age_s / FAST_S)
+        else:
+            result = outcome.result
+            weight = trust
+        if is_correction if is_taking_back else outcome.teaches > 0:
+            landed = kept(age_s / FLIGHT_S) if is_landing else 0.0
+            won = result == Result.APPROVED
+            lesson = Lesson(outcome.time, won, result > Result.DECLINED, weight, landed)
+            teach(evidence, work, depth, arms, usual, lesson)
+    outcome.note = 1 + round(trust * (FULL_NOTE - 1)) if outcome.teaches else 0
 
 
 @kernel

@@ -12,7 +12,7 @@ from authroute.arrays.fading_sums import add, kept, locate
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_cell, find_node, mark_changed, touch_node
 from authroute.arrays.types import Array, Record
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.layout import (
     BELIEFS,
     BIN,
@@ -102,7 +102,7 @@ def watch(
     payment: Record,
     outcome: Record,
 ) -> None:
-    """Update arm 0's filters, after `expect`."""
+    """Update arm 0's filters, after `expect`. A correction undoes what its failure said."""
     root, left, is_repeat = work.steps[0].sums, 1.0, False
     # A cautious healthy rate: an estimate that is too high would look like a brownout for ever.
     rate = (
@@ -125,17 +125,15 @@ def watch(
         if step.level not in (BIN, BIN8) and (is_alias or is_repeat):
             continue
         row, ratios = memory.evidence.known.rows[cell.row], work.amounts[RATIOS:SECONDS]
-        others = 1.0 if outcome.result == Result.APPROVED else left / _left(cell.belief)
+        others = left / _left(cell.belief)
         for severity in range(_COUNT):
-            remains = SEVERITIES[severity]
-            if outcome.result == Result.APPROVED:
-                ratios[severity] = remains
-            elif outcome.result == Result.DECLINED:
-                ratios[severity] = (1 - rate * others * remains) / (1 - rate * others)
-            else:  # in an incident, half of what is lost is lost this way
-                ratios[severity] = (2 * unreached + 1 - others * remains) / (
-                    2 * unreached + 1 - others
-                )
+            ratios[severity] = _ratio(outcome.result, severity, rate, others, unreached)
+            if outcome.note:
+                ratio = ratios[severity] if outcome.teaches else 1.0
+                ratio /= _ratio(outcome.replaces, severity, rate, others, unreached)
+                # It speaks of the time of its payment, and says nothing new of trouble since.
+                age_s = outcome.time - payment.time
+                ratios[severity] = min(ratio, 1.0) ** kept(age_s / _USUAL_LENGTH_S)
         seconds = min(max(outcome.time - row.watched, 0.0), 120.0)
         _update(row, cell.belief, ratios, outcome.time)
         if cell.belief[0] + cell.belief[1] > _SHARED:
@@ -146,6 +144,21 @@ def watch(
                 suspect.where = field_at(payment, step.level)
             if memory.alarms.sharing[0]:
                 _raise_alarm(memory, work, index, seconds, outcome)
+
+
+@kernel
+def _ratio(result: int, severity: int, rate: float, others: float, unreached: float) -> float:
+    """How much likelier a result is at this severity than when healthy.
+
+    `others` is what the other levels' incidents leave of the rate.
+    """
+    remains = SEVERITIES[severity]
+    if result == Result.APPROVED:
+        return remains
+    if result == Result.DECLINED:
+        return (1 - rate * others * remains) / (1 - rate * others)
+    # In an incident, half of what is lost is lost this way.
+    return (2 * unreached + 1 - others * remains) / (2 * unreached + 1 - others)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.table import Table
 from authroute.arrays.types import Array
-from authroute.payments.records import MAX_OPTIONS
+from authroute.payments.fields import MAX_OPTIONS
 from authroute.strategies.base import OpenTable
 
 _HOUR_S, _DAY_S = 3600.0, 86_400.0
@@ -27,6 +27,7 @@ ALL, COUNTRY, ISSUER, BIN, BIN8, COMPANY, MERCHANT, VARIANT, INTERACTION = range
 LASTING, SLOW, FAST, COMMON_SLOW, COMMON_FAST = range(5)
 SPANS, KINDS = 3, 5
 _SPANS_S = 75 * _DAY_S, 3.3 * _DAY_S, 5 * _HOUR_S
+FAST_S = _SPANS_S[FAST]
 FLIGHT_S = 600.0  # a payment whose outcome never comes fades from the count
 
 # A cell's sums: its use, a weight and a weighted total for each span, and payments in flight.

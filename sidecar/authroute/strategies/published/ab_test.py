@@ -12,14 +12,22 @@ from pydantic import Field
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array, Record
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.statistics.proportions import normal_below, two_proportion_z
 from authroute.statistics.sequential import critical_z
 from authroute.strategies.published.chances import favour_best
-from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, count_outcome, node_of
+from authroute.strategies.published.keyed import (
+    Bandits,
+    Keyed,
+    arm_of,
+    count_outcome,
+    node_of,
+    uncount_failure,
+)
 from authroute.strategies.settings import Settings
 
 _SEQUENTIAL = 1
+_IN_TEST = 2  # the note on an outcome that came before its arm had `size`
 _TIGHTEST_AT = 100.0  # outcomes an arm
 
 
@@ -59,8 +67,18 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
         arm = count_outcome(bandits, payment, outcomes[i])
         if arm.test_tries < bandits.settings[0].size:
+            outcomes[i].note = _IN_TEST
             arm.test_tries += 1
             arm.test_wins += outcomes[i].result == Result.APPROVED
+
+
+@kernel
+def _unlearn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        cell = uncount_failure(bandits, payment, outcomes[i])
+        arm = bandits.table.rows[cell]
+        if outcomes[i].note == _IN_TEST and arm.test_tries > arm.test_wins:
+            arm.test_tries -= 1
 
 
 class AbTest(Keyed):
@@ -70,4 +88,6 @@ class AbTest(Keyed):
         significance: Annotated[float, Field(gt=0, lt=1)] = 0.05
 
     fields: ClassVar[Fields] = [("test_tries", "f8"), ("test_wins", "f8")]
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)
+    unlearn_all = staticmethod(_unlearn)

@@ -10,7 +10,7 @@ from typing import ClassVar
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.published.chances import boltzmann
 from authroute.strategies.published.keyed import (
     Bandits,
@@ -62,4 +62,5 @@ class Exp31(Keyed):
         initial: Preferences  # the logarithm of each weight at the start of an epoch
 
     fields: ClassVar[Fields] = [("log_weight", "f8"), ("gain", "f8"), ("epoch", "i8")]
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)

@@ -12,7 +12,7 @@ from pydantic import Field
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields, mark_changed
 from authroute.arrays.types import Array, Record
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.published.chances import boltzmann
 from authroute.strategies.published.keyed import (
     Bandits,
@@ -21,6 +21,7 @@ from authroute.strategies.published.keyed import (
     arm_of,
     count_outcome,
     node_of,
+    uncount_failure,
     value_of,
 )
 from authroute.strategies.settings import Settings
@@ -47,15 +48,22 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
         if used.tries == 1:
             used.preference = key.preference
         surprise = (outcomes[i].result == Result.APPROVED) - key.wins / key.tries
-        step = bandits.settings[0].recency * surprise
-        total, untried_weight = _weigh(bandits, key, used, max(payment.candidates, 2))
-        key.preference -= step * untried_weight / total
-        cell = key.sibling
-        while cell:
-            rows[cell].preference -= step * rows[cell].weight / total
-            mark_changed(bandits.table, cell)
-            cell = rows[cell].sibling
-        used.preference += step
+        _step(bandits, payment, used, surprise)
+
+
+@kernel
+def _step(bandits: Bandits, payment: Record, used: Record, surprise: float) -> None:
+    rows = bandits.table.rows
+    key = rows[used.link]
+    step = bandits.settings[0].recency * surprise
+    total, untried_weight = _weigh(bandits, key, used, max(payment.candidates, 2))
+    key.preference -= step * untried_weight / total
+    cell = key.sibling
+    while cell:
+        rows[cell].preference -= step * rows[cell].weight / total
+        mark_changed(bandits.table, cell)
+        cell = rows[cell].sibling
+    used.preference += step
 
 
 @kernel
@@ -78,10 +86,23 @@ def _weigh(bandits: Bandits, key: Record, used: Record, offered: int) -> tuple[f
     return total + offered * untried, untried
 
 
+@kernel
+def _unlearn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    """A failure's step again, the other way."""
+    for i, payment in enumerate(payments):
+        cell = uncount_failure(bandits, payment, outcomes[i])
+        arm = bandits.table.rows[cell]
+        key = bandits.table.rows[arm.link]
+        if cell:
+            _step(bandits, payment, arm, key.wins / (key.tries + 1))
+
+
 class Gradient(Keyed):
     class Parameters(Settings):
         recency: Annotated[float, Field(gt=0, le=100)] = 0.11
         initial: Preferences  # each Q at the start
 
     fields: ClassVar[Fields] = [("preference", "f8"), ("weight", "f8")]
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)
+    unlearn_all = staticmethod(_unlearn)

@@ -13,7 +13,7 @@ from pydantic import Field
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.published.chances import favour_best
 from authroute.strategies.published.keyed import (
     Bandits,
@@ -23,6 +23,7 @@ from authroute.strategies.published.keyed import (
     arm_of,
     count_outcome,
     node_of,
+    uncount_failure,
     value_of,
 )
 from authroute.strategies.settings import Settings
@@ -65,6 +66,17 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
         arm.value += step * ((outcome.result == Result.APPROVED) - arm.value)
 
 
+@kernel
+def _unlearn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    """As if the failure were the latest outcome: Q /= 1 - recency."""
+    for i, payment in enumerate(payments):
+        cell = uncount_failure(bandits, payment, outcomes[i])
+        arm = bandits.table.rows[cell]
+        step = bandits.settings[0].recency or 1 / (arm.tries + 1)
+        if cell and step < 1:
+            arm.value /= 1 - step
+
+
 class GreedyPursuit(Keyed):
     class Parameters(Settings):
         exploration: Annotated[float, Field(ge=0)] = 0.1
@@ -73,4 +85,6 @@ class GreedyPursuit(Keyed):
         initial: Preferences  # each Q at the start
 
     fields: ClassVar[Fields] = [("value", "f8")]
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)
+    unlearn_all = staticmethod(_unlearn)

@@ -1,6 +1,7 @@
 """The common ground of strategies that run one bandit per key, with nothing shared between keys.
 
-A subclass names its parameters, any extra fields of its rows, and two kernels.
+A subclass names its parameters, any extra fields of its rows, and its kernels: to rank, to learn,
+and to take back a failure that was later corrected.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,15 +12,25 @@ from pydantic import Field
 
 from authroute.arrays.hashing import digest, mix
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Fields, Table, find_cell, find_node, touch_cell, touch_node
+from authroute.arrays.table import (
+    Fields,
+    Table,
+    find_cell,
+    find_node,
+    mark_changed,
+    touch_cell,
+    touch_node,
+)
 from authroute.arrays.types import Array, Record
-from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.fields import KEY_FIELDS, MAX_OPTIONS, TEXT_FIELDS
 from authroute.payments.names import name_of
-from authroute.payments.records import MAX_OPTIONS, Result
+from authroute.payments.reasons import Result
+from authroute.payments.records import by_place
 from authroute.statistics.proportions import wilson
 from authroute.strategies.base import Estimate, OpenTable, Strategy
 from authroute.strategies.settings import Settings
 
+_KEY_PLACES = tuple(map(TEXT_FIELDS.index, KEY_FIELDS))
 NAMED = np.dtype([("name", "u8"), ("value", "f8")])
 Preferences = Annotated[dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]], Field(default={})]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -35,20 +46,10 @@ class Bandits(NamedTuple):
 
 @kernel
 def key_of(payment: Record, key_mask: int) -> np.uint64:
-    values = (
-        payment.company,
-        payment.merchant,
-        payment.issuer_country,
-        payment.issuer,
-        np.uint64(payment.bin6) << np.uint64(32) | np.uint64(payment.bin8),
-        payment.variant,
-        payment.interaction,
-        payment.currency,
-    )
     key = np.uint64(payment.attempt > 0)  # a retry is a card that has already failed once
-    for index in range(len(values)):
-        if key_mask >> index & 1:
-            key = mix(key, values[index])
+    for bit, place in enumerate(_KEY_PLACES):
+        if key_mask >> bit & 1:
+            key = mix(key, by_place(payment).digests[place])
     return mix(key, np.uint64(key_mask))
 
 
@@ -91,14 +92,37 @@ def count_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
         count_outcome(bandits, payment, outcomes[i])
 
 
+@kernel
+def uncount_failure(bandits: Bandits, payment: Record, outcome: Record) -> int:
+    """Take a failure from its node and its arm. Returns the arm's row, or 0 if it holds none."""
+    table = bandits.table
+    cell = find_cell(table, node_of(bandits, payment), outcome.acquirer)
+    arm = table.rows[cell]
+    if arm.tries <= arm.wins:
+        return 0
+    arm.tries -= 1
+    table.rows[arm.link].tries -= 1
+    mark_changed(table, cell)
+    mark_changed(table, arm.link)
+    return cell
+
+
+@kernel
+def uncount_failures(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    for i, payment in enumerate(payments):
+        uncount_failure(bandits, payment, outcomes[i])
+
+
 class Keyed(Strategy):
     keyed = True
     fields: ClassVar[Fields] = []
     rank_all: Callable[[Bandits, Array, Array], None]
     learn_all: Callable[[Bandits, Array, Array], None] = staticmethod(count_outcomes)
+    unlearn_all: Callable[[Bandits, Array, Array], None] = staticmethod(uncount_failures)
 
     def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
-        numbers, named = {"unused": 0.0}, []
+        numbers = {"unused": 0.0}
+        named = []
         for name, value in parameters:
             if isinstance(value, dict):
                 named = [(name_of(digest(entry)), number) for entry, number in value.items()]
@@ -118,7 +142,16 @@ class Keyed(Strategy):
         self.rank_all(self.bandits, payments, options)
 
     def learn(self, payments: Array, outcomes: Array) -> None:
-        self.learn_all(self.bandits, payments, outcomes)
+        notes = outcomes["note"]
+        if np.count_nonzero(notes) or not len(outcomes):
+            self.unlearn_all(self.bandits, payments[notes > 0], outcomes[notes > 0])
+        notes[:] = teaches = outcomes["teaches"]
+        if np.count_nonzero(teaches) == len(outcomes):
+            self.learn_all(self.bandits, payments, outcomes)
+            return
+        lessons = outcomes[teaches > 0]
+        self.learn_all(self.bandits, payments[teaches > 0], lessons)
+        notes[teaches > 0] = lessons["note"]
 
     def inspect(self, payment: Array, options: Array) -> list[Estimate]:
         node = node_of(self.bandits, payment[0])

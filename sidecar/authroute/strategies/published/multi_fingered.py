@@ -15,7 +15,7 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.table import find_cell, touch_cell
 from authroute.arrays.types import Array
 from authroute.payments.names import name_of
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.published.chances import match_normals
 from authroute.strategies.published.keyed import (
     Bandits,
@@ -65,4 +65,5 @@ class MultiFingered(Keyed):
     class Parameters(Settings):
         payouts: dict[str, Annotated[float, Field(gt=0, le=1e12)]] = Field({}, max_length=15)
 
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)

@@ -10,7 +10,7 @@ from pydantic import Field
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array
-from authroute.payments.records import Result
+from authroute.payments.reasons import Result
 from authroute.strategies.published.keyed import (
     Bandits,
     Keyed,
@@ -18,6 +18,7 @@ from authroute.strategies.published.keyed import (
     arm_of,
     count_outcome,
     node_of,
+    uncount_failure,
     value_of,
 )
 from authroute.strategies.settings import Settings
@@ -51,10 +52,22 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
                 arm.dropped, arm.failures = key.dropped, 0
 
 
+@kernel
+def _unlearn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    """An acquirer that was dropped for it stays dropped."""
+    for i, payment in enumerate(payments):
+        cell = uncount_failure(bandits, payment, outcomes[i])
+        arm = bandits.table.rows[cell]
+        if arm.failures:
+            arm.failures -= 1
+
+
 class PlayTheWinner(Keyed):
     class Parameters(Settings):
         threshold: Annotated[int, Field(ge=1)] = 11
         initial: Preferences  # the highest goes first
 
     fields: ClassVar[Fields] = [("failures", "f8"), ("dropped", "f8")]
-    rank_all, learn_all = staticmethod(_rank), staticmethod(_learn)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(_learn)
+    unlearn_all = staticmethod(_unlearn)

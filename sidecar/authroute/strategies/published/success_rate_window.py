@@ -16,6 +16,7 @@ from authroute.strategies.published.keyed import Bandits, Keyed, Share, arm_of, 
 from authroute.strategies.published.window import (
     WINDOW_FIELDS,
     Window,
+    drop_failures,
     failures_within,
     record_outcomes,
 )
@@ -39,4 +40,6 @@ class SuccessRateWindow(Keyed):
         hedging: Share = 0.05
 
     fields: ClassVar[Fields] = WINDOW_FIELDS
-    rank_all, learn_all = staticmethod(_rank), staticmethod(record_outcomes)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(record_outcomes)
+    unlearn_all = staticmethod(drop_failures)

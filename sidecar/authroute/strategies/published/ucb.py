@@ -16,6 +16,7 @@ from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, node_of
 from authroute.strategies.published.window import (
     WINDOW_FIELDS,
     Window,
+    drop_failures,
     failures_within,
     record_outcomes,
 )
@@ -47,4 +48,6 @@ class Ucb(Keyed):
         window: Window = 0
 
     fields: ClassVar[Fields] = WINDOW_FIELDS
-    rank_all, learn_all = staticmethod(_rank), staticmethod(record_outcomes)
+    rank_all = staticmethod(_rank)
+    learn_all = staticmethod(record_outcomes)
+    unlearn_all = staticmethod(drop_failures)

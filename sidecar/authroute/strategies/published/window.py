@@ -8,8 +8,8 @@ from pydantic import Field
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array, Record
-from authroute.payments.records import Result
-from authroute.strategies.published.keyed import Bandits, count_outcome
+from authroute.payments.reasons import Result
+from authroute.strategies.published.keyed import Bandits, count_outcome, uncount_failure
 
 _WORDS = 16
 WINDOW_FIELDS: Fields = [("latest", "u8", (_WORDS,))]  # 1 for a failure; the newest bit is lowest
@@ -26,6 +26,23 @@ def record_outcomes(bandits: Bandits, payments: Array, outcomes: Array) -> None:
                 latest[word] << np.uint64(1) | carry,
                 latest[word] >> np.uint64(63),
             )
+
+
+@kernel
+def drop_failures(bandits: Bandits, payments: Array, outcomes: Array) -> None:
+    """Takes out each arm's newest failure. Older outcomes move up to close the gap."""
+    one = np.uint64(1)
+    for i, payment in enumerate(payments):
+        latest = bandits.table.rows[uncount_failure(bandits, payment, outcomes[i])].latest
+        is_found = False
+        for word in range(_WORDS):
+            bits = latest[word]
+            if is_found:
+                latest[word - 1] |= bits << np.uint64(63)
+                latest[word] = bits >> one
+            elif bits:
+                latest[word] = (bits & (bits - one)) >> one
+                is_found = True
 
 
 @kernel

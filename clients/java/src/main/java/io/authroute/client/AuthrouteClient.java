@@ -5,12 +5,14 @@ import io.authroute.v1.ExchangeRequest;
 import io.authroute.v1.Payment;
 import io.authroute.v1.ReportOutcomeRequest;
 import io.authroute.v1.ReportOutcomeResponse;
+import io.authroute.v1.Restrictions;
 import io.authroute.v1.Result;
 import io.authroute.v1.RouteRequest;
 import io.authroute.v1.RouteResponse;
 import io.grpc.Channel;
 import io.grpc.ChannelCredentials;
 import io.grpc.InsecureChannelCredentials;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -19,6 +21,7 @@ import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
@@ -35,8 +38,10 @@ import java.util.function.LongSupplier;
  * <pre>{@code
  * AuthrouteClient router = AuthrouteClient.connect("unix:/run/authroute/authroute.sock");
  * Decision decision = router.route(payment, List.of("alpha", "beta"));
- * String acquirer = decision.acquirers().get(0);
- * router.report(decision, acquirer, Result.RESULT_APPROVED);
+ * if (!decision.acquirers().isEmpty()) {
+ *   String acquirer = decision.acquirers().get(0);
+ *   router.report(decision, acquirer, authorise(acquirer));
+ * }
  * }</pre>
  */
 public final class AuthrouteClient implements AutoCloseable {
@@ -44,7 +49,8 @@ public final class AuthrouteClient implements AutoCloseable {
   private static final int WARM_UP_ROUNDS = 2000;
 
   private final Counters counters = new Counters();
-  private final Answers answers = new Answers(counters);
+  private final History history = new History();
+  private final Answers answers;
   private final ScheduledExecutorService clock =
       Executors.newSingleThreadScheduledExecutor(Threads.named("link"));
   private final ReentrantLock bulkTurn = new ReentrantLock(true);
@@ -71,11 +77,17 @@ public final class AuthrouteClient implements AutoCloseable {
             TimeUnit.SECONDS,
             new SynchronousQueue<>(),
             Threads.named("callbacks"));
+    SavedRestrictions saved = new SavedRestrictions(builder.target, builder.directory);
+    // One thread, so that saves keep their order, and no payment waits for the disk.
+    Executor saver =
+        new ThreadPoolExecutor(
+            0, 1, 10, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), Threads.named("save"));
+    answers = new Answers(counters, saved.load(), heard -> saver.execute(() -> saved.save(heard)));
     outbox = new Outbox(builder.maxQueuedOutcomes, counters);
     Outbox none = new Outbox(0, counters);
     link = new Link(transport.channel, builder.deadline, none, answers, counters, callbacks);
     outcomeLink =
-        new Link(transport.channel, builder.deadline, outbox, answers, new Counters(), callbacks);
+        new Link(transport.channel, builder.deadline, outbox, null, new Counters(), callbacks);
     deadlines = new Deadlines(callbacks);
     clock.scheduleWithFixedDelay(link::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
     clock.scheduleWithFixedDelay(outcomeLink::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
@@ -107,7 +119,7 @@ public final class AuthrouteClient implements AutoCloseable {
    *
    * @param payment never with a card number
    * @param acquirers the eligible ones, in static order
-   * @return a non-empty order of those acquirers
+   * @return an order of those that are allowed, which may be none
    * @throws IllegalArgumentException if there are no acquirers
    */
   public Decision route(Payment payment, List<String> acquirers) {
@@ -118,7 +130,7 @@ public final class AuthrouteClient implements AutoCloseable {
    * Like {@link #route(Payment, List)}, for retries and other decision points too.
    *
    * @param request with at least one acquirer
-   * @return a non-empty order of its acquirers
+   * @return an order of those that are allowed and untried, which may be none
    */
   public Decision route(RouteRequest request) {
     Call call = submit(request, wait.toNanos(), false, link.obstacle(false));
@@ -198,7 +210,7 @@ public final class AuthrouteClient implements AutoCloseable {
    * @return a receipt, which can give retry advice
    */
   public Receipt report(ReportOutcomeRequest outcome) {
-    Receipt receipt = new Receipt(outcome, isAvailable() ? wait : Duration.ZERO);
+    Receipt receipt = new Receipt(outcome, isAvailable() ? wait : Duration.ZERO, history);
     outbox.add(receipt);
     outcomeLink.pump();
     return receipt;
@@ -271,7 +283,8 @@ public final class AuthrouteClient implements AutoCloseable {
 
   /** Loads and compiles a payment's path, which would otherwise cost the first one 70 ms. */
   private void warmUp(Executor callbacks) {
-    Answers uncounted = new Answers(new Counters());
+    Answers uncounted =
+        new Answers(new Counters(), Restrictions.getDefaultInstance(), heard -> {});
     Payment payment = Payment.newBuilder().setId("warm-up").setBin("400000").build();
     try {
       for (int round = 0; round < WARM_UP_ROUNDS; round++) {
@@ -302,6 +315,7 @@ public final class AuthrouteClient implements AutoCloseable {
     private Duration deadline = Duration.ofMillis(10);
     private Duration closeTimeout = Duration.ofSeconds(5);
     private int maxQueuedOutcomes = 250_000;
+    private Path directory = SavedRestrictions.usualDirectory();
     private ChannelCredentials credentials = InsecureChannelCredentials.create();
 
     private Builder(String target) {
@@ -341,6 +355,18 @@ public final class AuthrouteClient implements AutoCloseable {
     public Builder maxQueuedOutcomes(int count) {
       require(count > 0, "the queue must hold at least one outcome");
       this.maxQueuedOutcomes = count;
+      return this;
+    }
+
+    /**
+     * Sets where the restrictions last heard are kept, for a restart while the sidecar is down. The
+     * default is {@code $AUTHROUTE_CLIENT_DIR}, or else {@code ~/.local/state/authroute}.
+     *
+     * @param directory made when first needed
+     * @return this builder
+     */
+    public Builder directory(Path directory) {
+      this.directory = Objects.requireNonNull(directory, "directory");
       return this;
     }
 

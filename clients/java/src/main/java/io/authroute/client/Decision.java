@@ -1,6 +1,7 @@
 package io.authroute.client;
 
 import com.google.protobuf.ByteString;
+import io.authroute.v1.Payment;
 import io.authroute.v1.ReportOutcomeRequest;
 import io.authroute.v1.Result;
 import io.authroute.v1.RouteRequest;
@@ -10,7 +11,8 @@ import java.util.List;
 /**
  * An order of acquirers, from the sidecar or in its place.
  *
- * @param acquirers those to try, best first; there is at least one, and all of them were offered
+ * @param acquirers those to try, best first; all of them were offered. There is none when
+ *     nobody may take the payment, and the reason then says why
  * @param source whether the order was learned, is static by configuration, or is a fallback
  * @param reason "code: explanation", or empty for a learned order
  * @param probability the chance that this first acquirer was put first
@@ -30,22 +32,18 @@ public record Decision(
    *
    * @param acquirer the one really used
    * @param result what became of the attempt
-   * @return a report with the token if there is one, or else with the payment
+   * @return a report with the token and the payment's id, or else with the payment
    */
   public ReportOutcomeRequest.Builder outcome(String acquirer, Result result) {
-    ReportOutcomeRequest.Builder outcome =
-        ReportOutcomeRequest.newBuilder()
-            .setToken(token)
-            .setAcquirer(acquirer)
-            .setResult(result)
-            .setDoNotLearn(request.getDoNotLearn());
-    if (token.isEmpty()) {
-      outcome
-          .setPayment(request.getPayment())
-          .setAttempt(request.getAttempt())
-          .setDecisionPoint(request.getDecisionPoint());
-    }
-    return outcome;
+    Payment payment = request.getPayment();
+    return ReportOutcomeRequest.newBuilder()
+        .setToken(token)
+        .setPayment(token.isEmpty() ? payment : Payment.newBuilder().setId(payment.getId()).build())
+        .setAttempt(Scope.attemptOf(request))
+        .setDecisionPoint(request.getDecisionPoint())
+        .setAcquirer(acquirer)
+        .setResult(result)
+        .setDoNotLearn(request.getDoNotLearn());
   }
 
   /** Leaves out the payment, so that a decision is safe to log. */

@@ -45,7 +45,7 @@ final class Link {
   private final ManagedChannel channel;
   private final long deadlineNanos;
   private final Outbox outbox;
-  private final Answers answers;
+  private final Answers answers; // null on the outcomes' link: two could hear news out of order
   private final Counters counters;
   private final Executor callbacks;
   private final Queue<Call> waiting = new ConcurrentLinkedQueue<>();
@@ -190,6 +190,9 @@ final class Link {
       return; // it failed as it was opened
     }
     ExchangeRequest.Builder request = ExchangeRequest.newBuilder();
+    if (answers != null) {
+      request.setRestrictionsVersion(answers.restrictionsVersion());
+    }
     calls.forEach(call -> request.addRoutes(call.request));
     outcomes.forEach(receipt -> request.addOutcomes(receipt.outcome));
     lastSentNanos = System.nanoTime();
@@ -216,8 +219,8 @@ final class Link {
     if (roundTripNanos <= deadlineNanos || state != null) {
       owedSinceNanos = stream.messages.isEmpty() ? 0 : stream.messages.getFirst().sentNanos();
     }
-    if (response.hasDrains()) {
-      answers.hear(response.getDrains());
+    if (answers != null) {
+      answers.hear(response);
     }
     finish(message.calls(), i -> message.calls().get(i).answer(response.getRoutes(i)));
     outbox.settle(message.outcomes(), response.getOutcomesList());

@@ -74,6 +74,7 @@ final class Outbox {
     for (int index = 0; index < sent.size(); index++) {
       ReportOutcomeResponse response = responses.get(index);
       if (response.getSendAgain()) {
+        sent.get(index).putOff(response);
         again.add(sent.get(index));
         long now = System.nanoTime();
         if (now - pausedUntilNanos >= 0) {

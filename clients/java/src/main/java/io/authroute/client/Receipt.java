@@ -3,7 +3,6 @@ package io.authroute.client;
 import io.authroute.v1.Disposition;
 import io.authroute.v1.ReportOutcomeRequest;
 import io.authroute.v1.ReportOutcomeResponse;
-import io.authroute.v1.Result;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -16,10 +15,23 @@ public final class Receipt {
   final ReportOutcomeRequest outcome;
   final CompletableFuture<ReportOutcomeResponse> response = new CompletableFuture<>();
   private final Duration patience;
+  private final History history;
+  private final Object payment;
+  private volatile boolean isUnsent;
 
-  Receipt(ReportOutcomeRequest outcome, Duration patience) {
+  Receipt(ReportOutcomeRequest outcome, Duration patience, History history) {
     this.outcome = outcome;
     this.patience = patience;
+    this.history = history;
+    this.payment = History.paymentOf(outcome);
+    this.isUnsent = history.add(payment, outcome);
+  }
+
+  /** A sidecar that cannot save has judged the outcome all the same. */
+  void putOff(ReportOutcomeResponse answer) {
+    if (answer.getReason().startsWith("not-saving") && !answer.getTryNextAcquirer()) {
+      isUnsent = false;
+    }
   }
 
   /**
@@ -43,12 +55,14 @@ public final class Receipt {
    * Says whether another acquirer may be tried, within the client's deadline. Without the sidecar's
    * advice, that is so only for an attempt that was never sent.
    *
-   * @return false whenever the card may have been charged
+   * @return false whenever any attempt of the payment may have charged the card
    */
   public boolean tryNextAcquirer() {
-    return await(patience)
-        .filter(answer -> answer.getDisposition() != Disposition.DISPOSITION_REJECTED)
-        .map(ReportOutcomeResponse::getTryNextAcquirer)
-        .orElse(outcome.getResult() == Result.RESULT_NOT_SENT);
+    boolean advice =
+        await(patience)
+            .filter(answer -> answer.getDisposition() != Disposition.DISPOSITION_REJECTED)
+            .map(ReportOutcomeResponse::getTryNextAcquirer)
+            .orElseGet(() -> isUnsent);
+    return advice && !history.mayBeCharged(payment);
   }
 }

@@ -5,7 +5,7 @@ import io.authroute.client.Decision;
 import io.authroute.v1.Payment;
 import io.authroute.v1.Result;
 import io.authroute.v1.RouteRequest;
-import java.util.ArrayList;
+import java.time.Duration;
 import java.util.List;
 import java.util.Random;
 import java.util.UUID;
@@ -39,6 +39,9 @@ public final class ExampleGateway {
       int approved = 0;
       for (int count = 0; count < PAYMENTS; count++) {
         approved += pay(nextPayment()) ? 1 : 0;
+        if (!router.isAvailable()) { // these acquirers take no time, so a round could pass it by
+          router.flush(Duration.ofMillis(20));
+        }
       }
       System.out.printf(
           "round %d: beta is %-4s and gets %3d%%; %d%% approved%n",
@@ -55,19 +58,20 @@ public final class ExampleGateway {
   }
 
   private boolean pay(Payment payment) {
-    List<String> untried = new ArrayList<>(STATIC_ORDER);
-    for (int attempt = 0; !untried.isEmpty(); attempt++) {
-      RouteRequest.Builder request = RouteRequest.newBuilder().setPayment(payment);
-      Decision decision = router.route(request.addAllAcquirers(untried).setAttempt(attempt).build());
+    RouteRequest.Builder request =
+        RouteRequest.newBuilder().setPayment(payment).addAllAcquirers(STATIC_ORDER);
+    while (true) {
+      Decision decision = router.route(request.build());
+      if (decision.acquirers().isEmpty()) {
+        return false;
+      }
       String acquirer = decision.acquirers().get(0);
       Result result = authorise(acquirer);
-      var receipt = router.report(decision, acquirer, result);
-      if (result == Result.RESULT_APPROVED || !receipt.tryNextAcquirer()) {
+      if (!router.report(decision, acquirer, result).tryNextAcquirer()) {
         return result == Result.RESULT_APPROVED;
       }
-      untried.remove(acquirer);
+      request.addEarlierBuilder().setAcquirer(acquirer).setResult(result);
     }
-    return false;
   }
 
   private Payment nextPayment() {

@@ -5,6 +5,7 @@ item, and a batch is those joined: several times cheaper than adding items from 
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +14,26 @@ from authroute.arrays.types import Array
 from authroute.payments import tokens
 from authroute.payments.batches import DECISION, Outcomes, Routes, places
 from authroute.payments.reasons import Reason, Verdict, reason_text, source_of
-from authroute.service.fallback import rejection
-from authroute.service.intake import Advice
+from authroute.routing.ledger import Ledger, may_try_next
+from authroute.service.messages.fallback import rejection
+from authroute.service.messages.outcomes import Advice
 from authroute_client.v1 import router_pb2 as api
 
 _DECISION_BYTES = np.dtype((np.void, DECISION.itemsize))
 
 
 def route_answers(routes: Routes) -> api.ExchangeResponse:
-    payments, keys = routes.payments, routes.decisions.view(_DECISION_BYTES).tolist()
+    payments = routes.payments
+    keys = routes.decisions.view(_DECISION_BYTES).tolist()
     answers = {key: _route(key, routes.menus[_menu_of(key)]) for key in set(keys)}
     response = api.ExchangeResponse.FromString(b"".join(map(answers.__getitem__, keys)))
     chances = payments["chance"].tolist()
     for answer, chance, token in zip(response.routes, chances, tokens.issue(payments), strict=True):
         answer.probability = chance
         answer.token = token
+    if np.count_nonzero(payments["advised"]) < len(payments):
+        for row in np.flatnonzero(payments["advised"] == 0).tolist():
+            response.routes[row].ClearField("token")
     return response
 
 
@@ -48,30 +54,49 @@ def _route(decision: bytes, menu: tuple[str, ...]) -> bytes:
     return response.SerializeToString()
 
 
-def outcome_answers(batch: Outcomes, advice: list[Advice], is_safe: Array, is_kept: bool) -> bytes:
-    """`is_kept` says whether the journal has this batch, and all before it."""
-    keys = np.empty(len(is_safe), np.int64)
-    _pack(batch.payments, batch.outcomes, is_safe, keys)
-    answers, listed = {}, keys.tolist()
+class Settled(NamedTuple):
+    """A batch of outcomes that the ledger has judged."""
+
+    batch: Outcomes
+    advice: list[Advice]
+    findings: Array
+
+
+def outcome_answers(settled: Settled, ledger: Ledger, most_declines: int, is_kept: bool) -> bytes:
+    """`is_kept` says whether the journal has this batch, and all before it.
+
+    Retries are judged only now, so that the rest of the message has been heard.
+    """
+    (payments, outcomes, reports), advice, findings = settled
+    most_tries = np.array([each.most_tries for each in advice], np.int64)
+    keys = np.empty(len(outcomes), np.int64)
+    _pack(ledger, payments, outcomes, findings, most_tries, most_declines, keys)
+    listed = keys.tolist()
+    answers = {}
     for key in set(listed):
-        report, (verdict, safe, attempt) = key >> 24, (key & 0xFFFFFF).to_bytes(3)
+        report, verdict, try_next = key >> 16, key >> 8 & 0xFF, bool(key & 1)
         if not is_kept and verdict <= Verdict.DUPLICATE:
             verdict = Verdict.NOT_SAVING
-        try_next = safe and attempt + 1 < advice[report].attempts_allowed
-        decline_class = batch.reports[report].decline_class
+        decline_class = reports[report].decline_class
         answers[key] = _outcome(verdict, try_next, decline_class, advice[report].wait_seconds)
     return b"".join(map(answers.__getitem__, listed))
 
 
 @kernel
-def _pack(payments: Array, outcomes: Array, is_safe: Array, keys: Array) -> None:
-    """All that an answer depends on, as one number."""
+def _pack(
+    ledger: Ledger,
+    payments: Array,
+    outcomes: Array,
+    findings: Array,
+    most_tries: Array,
+    most_declines: int,
+    keys: Array,
+) -> None:
+    """All that an answer depends on, as one number: its report, its verdict and its advice."""
     for i, outcome in enumerate(outcomes):
-        keys[i] = (
-            (outcome.report * 256 + outcome.verdict) * 65_536
-            + is_safe[i] * 256
-            + payments[i].attempt
-        )
+        allowed = most_tries[outcome.report]
+        try_next = may_try_next(ledger, payments[i], findings[i], allowed, most_declines)
+        keys[i] = np.int64(outcome.report) << 16 | np.int64(outcome.verdict) << 8 | try_next
 
 
 @functools.lru_cache(1024)
@@ -80,7 +105,8 @@ def _outcome(verdict: int, try_next: bool, decline_class: str, wait_seconds: int
     if verdict == Verdict.DUPLICATE:
         answer.disposition = api.DISPOSITION_DUPLICATE
     elif verdict != Verdict.ACCEPTED:
-        answer = rejection(Verdict(verdict), api.RESULT_UNSPECIFIED)
-    answer.try_next_acquirer, answer.decline_class = try_next, decline_class
+        answer = rejection(Verdict(verdict))
+    answer.try_next_acquirer = try_next
+    answer.decline_class = decline_class
     answer.retry_after_seconds = wait_seconds
     return api.ExchangeResponse(outcomes=[answer]).SerializeToString()

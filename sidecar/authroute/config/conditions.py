@@ -1,0 +1,75 @@
+"""A match in normal form: for each field that it tests, a set of texts or of ranges of numbers.
+
+It needs no compiled code. The kernels' ranges, and what clients are sent, are both made from it.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from authroute.config.schema import Match, bin_range
+from authroute.payments.fields import FIELDS, Kind
+from authroute.payments.tidying import tidy
+
+AMOUNT, ATTEMPT = "amount_minor", "attempt"
+_LARGEST = 2**63 - 1
+
+Span = tuple[int, int]  # both ends count
+
+
+class Condition(NamedTuple):
+    texts: frozenset[str] = frozenset()  # tidied
+    spans: tuple[Span, ...] = ()  # in order and apart. A BIN has eight digits here
+
+    def lies_within(self, other: "Condition") -> bool:
+        return self.texts <= other.texts and all(
+            any(low <= start and end <= high for low, high in other.spans)
+            for start, end in self.spans
+        )
+
+
+Conditions = dict[str, Condition]
+
+
+def conditions_of(match: Match) -> Conditions:
+    conditions = {}
+    for field in FIELDS:
+        values = getattr(match, field.name)
+        if values and field.kind == Kind.BIN:
+            conditions[field.name] = Condition(spans=merged(map(bin_range, values)))
+        elif values:
+            conditions[field.name] = Condition(frozenset(tidy(v, field.kind) for v in values))
+    if match.min_amount_minor or match.max_amount_minor is not None:
+        high = _LARGEST if match.max_amount_minor is None else match.max_amount_minor
+        conditions[AMOUNT] = Condition(spans=((match.min_amount_minor or 0, high),))
+    if match.retry is not None:
+        conditions[ATTEMPT] = Condition(spans=((1, _LARGEST) if match.retry else (0, 0),))
+    return conditions
+
+
+def is_covered(own: Conditions, earlier: list[Conditions]) -> bool:
+    """Whether earlier rules take every payment: one of them, or several along one field."""
+    own = {ATTEMPT: Condition(spans=((0, _LARGEST),))} | own
+
+    def takes_all(other: Conditions, but: str) -> bool:
+        tested = (name for name in other if name != but)
+        return all(name in own and own[name].lies_within(other[name]) for name in tested)
+
+    if any(takes_all(other, but="") for other in earlier):
+        return True
+    for name, condition in own.items():
+        parts = [other[name] for other in earlier if name in other and takes_all(other, but=name)]
+        texts = frozenset().union(*(part.texts for part in parts))
+        spans = merged(span for part in parts for span in part.spans)
+        if condition.lies_within(Condition(texts, spans)):
+            return True
+    return False
+
+
+def merged(spans: Iterable[Span]) -> tuple[Span, ...]:
+    result: list[Span] = []
+    for low, high in sorted(spans):
+        if result and low <= result[-1][1] + 1:
+            result[-1] = result[-1][0], max(high, result[-1][1])
+        else:
+            result.append((low, high))
+    return tuple(result)

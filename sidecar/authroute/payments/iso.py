@@ -1,0 +1,30 @@
+"""The ISO spellings of countries and currencies. The usual ones are DE and EUR."""
+
+import functools
+
+import pycountry
+
+from authroute.payments.fields import Kind
+
+_KOSOVO = {"XK": ("XKK", "XKX")}  # ISO has no code for it, and cards use these
+
+
+@functools.cache
+def spellings(kind: Kind) -> dict[str, tuple[str, ...]]:
+    """The other spellings of each code. Numbers come with and without their leading zeros."""
+    if kind == Kind.COUNTRY:
+        countries = {c.alpha_2: (c.alpha_3, *_numbers(c.numeric)) for c in pycountry.countries}
+        return countries | _KOSOVO
+    if kind == Kind.CURRENCY:
+        return {each.alpha_3: _numbers(each.numeric) for each in pycountry.currencies}
+    return {}
+
+
+@functools.cache
+def usual_codes(kind: Kind) -> dict[str, str]:
+    """The usual code for each other spelling."""
+    return {other: code for code, others in spellings(kind).items() for other in others}
+
+
+def _numbers(numeric: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(int(numeric)).zfill(width) for width in (3, 2, 1)))

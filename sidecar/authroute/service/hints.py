@@ -1,0 +1,42 @@
+"""Files for those who must answer with no state: the next start of this sidecar, and clients."""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from authroute.service.messages.normal_form import Window, drains_at
+from authroute.service.setup import Setup
+from authroute.storage.folder import Folder
+from authroute.storage.notes import Notes
+from authroute_client.saved_restrictions import SUFFIX
+
+
+class Hints:
+    def __init__(self, folder: Folder, socket: Path | None) -> None:
+        self.notes = Notes()
+        self._folder = folder
+        self._socket = socket
+
+    def tell_clients(self, setup: Setup) -> None:
+        if self._socket and setup.is_good:
+            content = setup.fallback.restrictions.SerializeToString()
+            self.notes.put(Path(f"{self._socket}{SUFFIX}"), content)
+
+    def keep_setup(self, setup: Setup) -> None:
+        if setup.is_good and setup.has_file:
+            self.notes.put(self._folder.last_config, setup.dump())
+
+    def keep_drains(self, windows: Iterable[Window]) -> None:
+        names = "subject", "scope", "start", "end"
+        drains = [dict(zip(names, window, strict=True)) for window in windows]
+        self.notes.put(self._folder.drains, json.dumps(drains).encode())
+
+    def kept_drains(self) -> list[Window]:
+        with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+            drains = json.loads(self._folder.drains.read_bytes())
+            windows = [(d["subject"], d.get("scope", {}), d["start"], d["end"]) for d in drains]
+            drains_at(time.time(), windows)  # raises now if the file makes no sense
+            return windows
+        return []

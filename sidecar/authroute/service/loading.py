@@ -1,0 +1,40 @@
+"""What answers until state has loaded, and then hands over what it heard."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from authroute.payments.reasons import Reason, Verdict
+from authroute.service.messages.fallback import rejection
+from authroute.service.messages.normal_form import Window, drains_at
+from authroute.service.setup import Setup
+from authroute_client.v1 import router_pb2 as api
+
+_MOST_HEARD = 100_000
+_MOST_OUTCOME_BYTES = 2048
+
+
+class Loading:
+    def __init__(self, setup: Setup, drains: list[Window]) -> None:
+        self.setup = setup
+        self.reasons: Counter[Reason] = Counter()
+        self.outcomes = 0
+        # Outcomes that may forbid a retry. Clients send each again and again, so this is a set.
+        self.heard: dict[bytes, None] = {}
+        self._drains = drains
+
+    def exchange(
+        self, routes: Sequence[api.RouteRequest], outcomes: Sequence[api.ReportOutcomeRequest]
+    ) -> api.ExchangeResponse:
+        drains = drains_at(time.time(), self._drains)
+        answers = self.setup.fallback.answers(routes, Reason.LOADING, drains)
+        self.reasons.update(reason for _, reason in answers)
+        self.outcomes += len(outcomes)
+        for outcome in outcomes:
+            has_room = len(self.heard) < _MOST_HEARD and outcome.ByteSize() <= _MOST_OUTCOME_BYTES
+            if has_room and outcome.result != api.RESULT_NOT_SENT:
+                self.heard[outcome.SerializeToString()] = None
+        return api.ExchangeResponse(
+            routes=[answer for answer, _ in answers],
+            outcomes=[rejection(Verdict.LOADING)] * len(outcomes),
+        )

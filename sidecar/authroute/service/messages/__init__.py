@@ -1,0 +1,1 @@
+"""From protobuf requests to batches, and from batches to responses."""

@@ -1,0 +1,125 @@
+"""From reports of outcomes to a batch."""
+
+import functools
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from authroute.arrays.hashing import digest
+from authroute.arrays.types import Array
+from authroute.config.decline_codes import Next
+from authroute.config.retries import RetryPolicy
+from authroute.config.schema import Config
+from authroute.payments import tokens
+from authroute.payments.batches import Outcomes, Report
+from authroute.payments.masking import MAX_TEXT_BYTES, is_name, scrub
+from authroute.payments.reasons import Group, Result, Verdict
+from authroute.payments.records import OUTCOME, PAYMENT
+from authroute.service.messages.intake import (
+    CACHED,
+    MOST_ATTEMPTS,
+    is_small,
+    payment_of,
+    point_of,
+    read_payments,
+    repeated,
+)
+from authroute_client.v1 import router_pb2 as api
+
+_token_of = attrgetter("token")
+_report_of = attrgetter(
+    "result", "do_not_learn", "acquirer", "response_code", "advice_code", "payout"
+)
+
+
+class Advice(NamedTuple):
+    """What a Report means, beyond what the journal keeps."""
+
+    most_tries: int = 0  # another may follow while the payment has had fewer; 0 if none may
+    wait_seconds: int = 0
+    unknown_codes: tuple[str, ...] = ()
+
+
+class _Kind(NamedTuple):
+    outcome: bytes
+    report: Report
+    advice: Advice
+
+
+class OutcomeReader:
+    def __init__(self, config: Config, retries: RetryPolicy) -> None:
+        self._config = config
+        self._codes = retries.codes
+        self._cached = functools.lru_cache(CACHED)(self._interpret)
+
+    def read(
+        self, requests: Sequence[api.ReportOutcomeRequest], times: float | Array
+    ) -> tuple[Outcomes, list[Advice]]:
+        seen: dict[tuple[Any, ...], int] = {}
+        index = [seen.setdefault(key, len(seen)) for key in map(_report_of, requests)]
+        kinds = [(self._cached if is_small(*key[2:]) else self._interpret)(*key) for key in seen]
+        outcomes = repeated([kind.outcome for kind in kinds], index, OUTCOME)
+        outcomes["report"] = index
+        outcomes["time"] = times
+        payments, is_whole = tokens.redeem(list(map(_token_of, requests)))
+        if np.count_nonzero(is_whole) < len(is_whole):
+            _read_tokenless(requests, np.flatnonzero(~is_whole), payments, outcomes)
+        batch = Outcomes(payments, outcomes, [kind.report for kind in kinds])
+        return batch, [kind.advice for kind in kinds]
+
+    def _interpret(
+        self, result: int, do_not_learn: bool, acquirer: str, code: str, advice: str, payout: str
+    ) -> _Kind:
+        outcome = np.zeros(1, OUTCOME)
+        is_result = Result.APPROVED <= result <= Result.PENDING
+        outcome["result"] = result if is_result else 0
+        if not is_name(acquirer):
+            outcome["verdict"] = Verdict.BAD_ACQUIRER
+        elif not is_result:
+            outcome["verdict"] = Verdict.NO_RESULT
+        elif max(len(text.encode()) for text in (code, advice, payout)) > MAX_TEXT_BYTES:
+            outcome["verdict"] = Verdict.FIELD_TOO_LONG
+        if outcome["verdict"][0]:
+            return _Kind(outcome.tobytes(), Report("", "", "", "", ""), Advice())
+        report = Report(acquirer, scrub(code), scrub(advice), scrub(payout), "")
+        outcome["acquirer"] = digest(acquirer)
+        outcome["payout"] = digest(report.payout)
+        outcome["teaches"] = not do_not_learn
+        if result != Result.DECLINED:
+            most_tries = MOST_ATTEMPTS if result == Result.NOT_SENT else 0
+            return _Kind(outcome.tobytes(), report, Advice(most_tries))
+
+        meaning = self._codes.meaning(code, advice)
+        if meaning.is_about_card and not self._config.learn_from_cardholder_declines:
+            outcome["teaches"] = False
+        outcome["ends_retries"] = meaning.next == Next.NEVER
+        retry = self._config.retry
+        may_retry = meaning.next == Next.RETRY and retry.technical_declines
+        unknown = tuple(filter(self._codes.is_unknown, (report.response_code, report.advice_code)))
+        return _Kind(
+            outcome.tobytes(),
+            report._replace(decline_class=meaning.decline_class),
+            Advice(retry.max_attempts if may_retry else 0, meaning.wait_seconds, unknown),
+        )
+
+
+def _read_tokenless(
+    requests: Sequence[api.ReportOutcomeRequest], where: Array, payments: Array, outcomes: Array
+) -> None:
+    own = [requests[at] for at in where.tolist()]
+    read = np.zeros(len(own), PAYMENT)
+    faults = np.zeros(len(own), np.uint8)
+    read_payments(list(map(payment_of, own)), read, faults, 0)
+    read["attempt"] = [min(request.attempt, MOST_ATTEMPTS) for request in own]
+    read["point"] = [point_of(name) if (name := r.decision_point) else 0 for r in own]
+    read["group"] = [Group.OFF if request.historical else Group.LIVE for request in own]
+    read["time"] = outcomes["time"][where]
+    has_token = np.array([bool(request.token) for request in own])
+    payments[where] = read
+    outcomes["verdict"][where] = np.select(
+        [outcomes["verdict"][where] > 0, faults > 0, read["id"] > 0, has_token],
+        [outcomes["verdict"][where], Verdict.BAD_PAYMENT, Verdict.ACCEPTED, Verdict.BAD_TOKEN],
+        Verdict.NO_PAYMENT,
+    )

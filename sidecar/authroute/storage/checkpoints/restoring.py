@@ -1,0 +1,95 @@
+"""Builds the state from patches."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from authroute.arrays.catalogue import Tables, with_room
+from authroute.arrays.recent_set import Recent, held, refill, relink
+from authroute.arrays.table import rows_for
+from authroute.arrays.types import Array
+from authroute.config.schema import Config
+from authroute.routing.commands import Command
+from authroute.routing.repeats import Repeats
+from authroute.routing.state import State
+from authroute.storage.checkpoints.patches import Cutter
+from authroute.storage.frames import Frame, Kind
+
+_RINGS = ("ledger/", "repeats/")
+_ENTRIES = "ledger/entries"
+
+
+class Restored(NamedTuple):
+    state: State
+    cutter: Cutter
+    sequence: int  # of the last journal frame that it reflects
+    old_ledger: dict[str, Array]  # format 1's rings, oldest first, which `state` does not yet have
+
+
+def restore(config: Config, frames: Iterable[Frame]) -> Restored:
+    arrays: dict[str, Array] = {}
+    counts: dict[str, int] = {}
+    commands: list[Any] = []
+    last = None
+    for frame in frames:
+        commands = frame.meta.get("commands", commands)  # format 1 has them in every patch
+        if frame.kind == Kind.PATCH:
+            arrays = _patched(arrays, counts, frame, config.limits.keys)
+            counts = {name: count for name, _, _, count in frame.meta["arrays"]}
+            last = frame._replace(parts=[])
+    if last is None:
+        state = State(config)
+        return Restored(state, Cutter(state), 0, {})
+
+    tables = Tables(config.limits.keys)
+    tables.dormant = {
+        n: (arrays[n], used) for n, used in counts.items() if not n.startswith(_RINGS)
+    }
+    state = State(config, tables, Repeats(**last.meta.get("repeats", {})))
+    state.totals.restore(last.meta["totals"])
+    state.router.obey(map(Command.model_validate, commands))
+    state.router.restore_windows(last.meta.get("windows", {}))
+    moved = []
+    if last.version > 1:
+        rings = state.rings()
+        moved = [name for name in rings if not _fill(rings[name], arrays[name], counts[name])]
+        if last.meta["inherited_until"] > counts[_ENTRIES]:
+            entries = state.ledger.entries
+            another_lap = entries.added[0] + len(entries.records)
+            state.ledger.inherited_until[0] = another_lap if moved else last.meta["inherited_until"]
+    cutter = Cutter(state, tuple(last.meta["cursor"]))
+    for name in moved:
+        cutter.rewrite(name)
+    old = [name for name in arrays if name.startswith(_RINGS) and last.version == 1]
+    old_ledger = {name: held(arrays[name].view("u8"), counts[name]) for name in old}
+    return Restored(state, cutter, last.sequence, old_ledger)
+
+
+def _patched(
+    arrays: dict[str, Array], counts: dict[str, int], frame: Frame, max_keys: int
+) -> dict[str, Array]:
+    patched = {}
+    for index, (name, row_bytes, capacity, count) in enumerate(frame.meta["arrays"]):
+        rows = arrays.get(name, np.zeros(0, (np.void, row_bytes)))
+        if name.startswith(_RINGS):
+            if len(rows) != capacity:  # it was resized, and this patch has it all
+                rows = np.zeros(capacity, rows.dtype)
+        elif len(rows) < count:
+            rows = with_room(rows, counts.get(name, 0), max(rows_for(max_keys), 2 * count))
+        numbers, changed = frame.parts[2 * index : 2 * index + 2]
+        rows[np.frombuffer(numbers, "i4")] = np.frombuffer(changed, rows.dtype)
+        patched[name] = rows
+    return patched
+
+
+def _fill(ring: Recent, saved: Array, added: int) -> bool:
+    """Says whether each record is in the slot that it had."""
+    records = saved.view(ring.records.dtype)
+    if len(records) != len(ring.records):
+        refill(ring, held(records, added))
+        return False
+    ring.records[:added] = records[:added]
+    ring.added[0] = added
+    relink(ring)
+    return True

@@ -1,0 +1,345 @@
+"""A seeded gateway that drives a pod through faults, and checks every answer against its books.
+
+Each payment has a merchant of its own, and the strategy keeps counts by merchant. So at the end,
+what was learned can be checked payment by payment, beside `explain`, the report and the totals.
+"""
+
+import random
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from authroute.lab.report.journals import read_journals
+from authroute.payments.reading import payment_with
+from authroute.storage.journal.files import find_files
+from authroute_client.v1 import router_pb2 as api
+from tests.chaos import books
+from tests.chaos.books import APPROVED, COUNTRIES, DECLINED, FIRMNESS, Account, Terms, Try
+from tests.chaos.pod import POISON, Disk, Pod
+
+RESULTS = [APPROVED, *[DECLINED] * 4, *[books.NOT_SENT] * 3, books.UNKNOWN, books.PENDING]
+CODES = [books.RETRYABLE] * 4 + [books.NOT_NOW, books.NEVER]
+
+
+def run_episode(seed, faults):
+    """Returns how often each thing happened."""
+    with tempfile.TemporaryDirectory() as home, Disk() as disk:
+        machine = Machine(seed, Pod(Path(home), disk, Terms().text()))
+        try:
+            machine.run(faults)
+        finally:
+            disk.faults.clear()
+            machine.pod.close()
+            machine.pod.loop.close()
+    return machine.happened
+
+
+class Machine:
+    def __init__(self, seed, pod):
+        self.rng = random.Random(seed)
+        self.pod = pod
+        self.terms = Terms()
+        self.accounts = []
+        self.reports = []  # all that were ever sent, as (account, attempt, request)
+        self.put_off = []
+        self.drains = set()  # of (acquirer, country)
+        self.answered = []  # (account, request, order), for repeats
+        self.unsaved_answers = 0
+        self.are_drains_saved = True
+        self.happened = Counter()
+
+    def run(self, faults):
+        steps = {self.pay: 5, self.retry: 4, self.report: 10, self.redeliver: 2, self.resend: 2}
+        steps |= {self.repeat: 2, self.command: 1, self.reload: 0.5, self.tick: 2, self.heal: 2}
+        troubles = {self.kill: 3, self.stop: 1, self.step_clock: 2, self.break_disk: 5}
+        for _ in range(faults):
+            for step in self.rng.choices(list(steps), list(steps.values()), k=20):
+                step()
+            (trouble,) = self.rng.choices(list(troubles), list(troubles.values()))
+            trouble()
+            self.happened["faults"] += 1
+        self.check_the_books()
+
+    # Traffic
+
+    def pay(self):
+        name = f"p{len(self.accounts)}"
+        payment = api.Payment(
+            id=name,
+            merchant=name,
+            issuer_country=self.rng.choice(list(COUNTRIES)),
+            interaction=self.rng.choice(["ecommerce", "contauth"]),
+        )
+        self.accounts.append(Account(payment, self.rng.sample("abcd", self.rng.randint(1, 4))))
+        self._route(self.accounts[-1])
+
+    def retry(self):
+        """Also when it should not, as a careless gateway would."""
+        if not self.reports:
+            return
+        account, attempt, report = self.rng.choice(self.reports[-4:])
+        if attempt == len(account.earlier):
+            fields = {
+                name: getattr(report, name) for name in ("acquirer", "result", "response_code")
+            }
+            account.earlier.append(api.EarlierAttempt(**fields))
+            self._route(account)
+
+    def _route(self, account):
+        asked = api.RouteRequest(
+            payment=account.payment, acquirers=account.offered, earlier=account.earlier
+        )
+        (answer,) = self.pod.exchange([asked]).routes
+        order = list(answer.acquirers)
+        expected = account.expected_order(self.terms)
+        if account.earlier and account.alarms and self.pod.core:
+            expected = set()
+        may_be_barred = account.earlier and account.possible_alarms
+        assert sorted(order) == sorted(expected) or (may_be_barred and not order), (asked, answer)
+        assert order or answer.reason
+        if self.pod.core:
+            assert order == self._drained_last(account, order), (asked, answer, self.drains)
+        self.happened["routes" if order else "answers of nobody"] += 1
+        if order:
+            account.decisions.append((len(account.earlier), answer))
+        if answer.token:
+            self.answered.append((account, asked, order))
+            self.unsaved_answers += 1
+
+    def repeat(self):
+        if not (self.answered and self.pod.core):
+            return
+        at = self.rng.randrange(len(self.answered))
+        account, asked, before = self.answered[at]
+        order = list(self.pod.exchange([asked]).routes[0].acquirers)
+        allowed = [name for name in before if self.terms.allows(account.payment, name)]
+        expected = self._drained_last(account, allowed)
+        assert all(self.terms.allows(account.payment, name) for name in order)
+        if expected[:1] == before[:1] and (order or not asked.earlier):
+            assert order == expected, (asked, before, order)
+            self.happened["repeats"] += 1
+        if order != before:
+            del self.answered[at]
+
+    def _drained_last(self, account, order):
+        country = COUNTRIES[account.payment.issuer_country]
+        return sorted(order, key=lambda name: bool({(name, ""), (name, country)} & self.drains))
+
+    def report(self):
+        """Any result, late or at once, whatever was reported before."""
+        routed = [each for each in self.accounts[-self.rng.choice([3, 3, 100]) :] if each.decisions]
+        batch = []
+        for account in self.rng.choices(routed, k=self.rng.choice([1, 1, 1, 4])) if routed else ():
+            attempt, decision = self.rng.choice(account.decisions)
+            request = api.ReportOutcomeRequest(
+                token=decision.token if self.rng.random() < 0.8 else b"",
+                payment=account.payment,
+                attempt=attempt,
+                acquirer=self.rng.choice([decision.acquirers[0], *decision.acquirers]),
+                result=self.rng.choice(RESULTS),
+                response_code=self.rng.choice(CODES),
+                payout=POISON + str(self.rng.random()) if self.rng.random() < 0.1 else "",
+            )
+            batch.append((account, attempt, request))
+        self.reports += batch
+        self._send(batch)
+
+    def redeliver(self):
+        self._send(self.rng.sample(self.reports, min(len(self.reports), 2)))
+
+    def resend(self):
+        batch, self.put_off = self.put_off, []
+        self._send(batch)
+
+    def _send(self, batch):
+        answers = self.pod.exchange([], [request for _, _, request in batch]).outcomes
+        sent = list(zip(batch, answers, strict=True))
+        for (account, attempt, request), answer in sent:
+            self._book(account, attempt, request, answer)
+        for (account, attempt, request), answer in sent:
+            own = account.tries[attempt, request.acquirer]
+            is_due = not own.was_advised and account.may_go_on(attempt, request, self.terms)
+            if answer.try_next_acquirer:
+                assert not account.alarms and not own.was_advised, (account, request)
+                assert is_due or account.is_in_doubt, (account, request)
+                own.was_advised = True
+                self.happened["retries advised"] += 1
+            elif len(own.sent) == 1 and not account.is_in_doubt:
+                assert not is_due, (account, request)
+
+    def _book(self, account, attempt, request, answer):
+        own = account.tries.setdefault((attempt, request.acquirer), Try())
+        own.sent.append(request.result)
+        alarms = {books.alarm_of(request)} - {None}
+        account.possible_alarms |= alarms
+        if not answer.reason.startswith("internal-error"):
+            account.alarms |= alarms
+        if answer.send_again:
+            account.is_in_doubt = True
+            self.put_off.append((account, attempt, request))
+            self.happened[f"put off as {answer.reason.partition(':')[0]}"] += 1
+            assert request.payout or not answer.reason.startswith("internal-error")
+            return
+        is_news = FIRMNESS[request.result] > FIRMNESS[own.acknowledged]
+        if answer.disposition == api.DISPOSITION_ACCEPTED:
+            assert is_news, (account, request)
+            self.happened["corrections" if FIRMNESS[own.acknowledged] > 1 else "outcomes"] += 1
+        else:
+            assert answer.disposition == api.DISPOSITION_DUPLICATE, answer
+            assert not is_news or account.is_in_doubt, (account, request)
+            self.happened["duplicates"] += 1
+        if is_news:
+            own.acknowledged = request.result
+        account.saved_alarms |= alarms
+        self.unsaved_answers = 0
+
+    # People
+
+    def command(self):
+        if not self.pod.core:
+            return
+        name, country = self.rng.choice("abcd"), self.rng.choice(["", "DE", "BR"])
+        scope = api.Payment(issuer_country=country)
+        kind = self.rng.choice(["drain", "drain", "pause", "resume", "reset"])
+        if kind == "drain" and any(drained == name for drained, _ in self.drains):
+            request = api.CommandRequest(undrain=name)
+            self.drains = {each for each in self.drains if each[0] != name}
+        elif kind == "drain":
+            drain = api.DrainCommand(acquirer=name, duration_ms=3_600_000, scope=scope)
+            request = api.CommandRequest(drain=drain)
+            self.drains.add((name, country))
+        elif kind == "reset" and self.accounts:
+            account = self.rng.choice(self.accounts)
+            account.was_reset = True
+            request = api.CommandRequest(reset_key=api.Payment(merchant=account.payment.merchant))
+        else:
+            request = api.CommandRequest(**{"pause" if kind == "pause" else "resume": "*"})
+        self.are_drains_saved = (
+            "Warning" not in self.pod.run(self.pod.desk.command(request)).summary
+        )
+        self.happened["commands"] += 1
+
+    def reload(self):
+        if self.pod.core:
+            self.terms = Terms(
+                brazil="".join(self.rng.sample("abcd", self.rng.randint(1, 4))),
+                denied=self.rng.choice(["", "a", "bc"]),
+                max_attempts=self.rng.choice([0, 2, 3, 4]),
+                holdout=self.rng.choice([0, 30]),
+            )
+            self.pod.reconfigure(self.terms.text())
+            self.happened["reloads"] += 1
+
+    def tick(self):
+        if self.pod.core:
+            self.pod.core.tick()
+
+    def heal(self):
+        self.pod.disk.faults &= {"lost"}
+        if self.pod.core:
+            return
+        self.pod.load()
+        drains = {
+            (d.acquirer, d.scope.get("issuer_country", "")) for d in self.pod.desk.stats().drains
+        }
+        assert drains == self.drains or not self.are_drains_saved
+        self.drains = drains
+
+    # Faults
+
+    def break_disk(self):
+        fault = self.rng.choice(["full", "flush", "store", "exception"])
+        self.pod.disk.faults.add(fault)
+        self.happened[fault] += 1
+
+    def step_clock(self):
+        self.heal()
+        self.pod.skew_s += self.rng.choice([-86_400, -120, 120, 86_400])
+        self.pod.core.tick()
+        self._settle()
+        self.happened["clock steps"] += 1
+
+    def stop(self):
+        self.heal()
+        self._settle()
+        self._restart(is_killed=False)
+        self.happened["stops"] += 1
+
+    def kill(self):
+        self._restart(is_killed=True)
+        self.happened["kills"] += 1
+
+    def _settle(self):
+        self.pod.settle()
+        self.unsaved_answers = 0
+        self.are_drains_saved = True
+
+    def _restart(self, is_killed):
+        if self.rng.random() < 0.2 and self.pod.core:
+            self.pod.config.write_text("mode = 'shadwo'")
+            self.happened["bad files at start"] += 1
+        self.pod.restart(is_killed)
+        if self.rng.random() < 0.2 and self.pod.folder.store.exists():
+            self.pod.folder.store.write_bytes(bytes(10_000))
+            self.happened["damaged stores"] += 1
+        if self.unsaved_answers:
+            del self.answered[-self.unsaved_answers :]
+            self.unsaved_answers = 0
+        for account in self.accounts:  # what was never acknowledged may be forgotten
+            account.alarms = set(account.saved_alarms)
+            for own in account.tries.values():
+                own.was_advised &= bool(own.acknowledged)
+
+    # The end
+
+    def check_the_books(self):
+        self.heal()
+        while self.put_off:
+            self.pod.settle()
+            self.resend()
+        self.pod.restart(is_killed=True)
+        self.pod.load()
+        totals, reported = Counter(), {}
+        for account in self.accounts:
+            results = account.final_results()
+            self._check_explained(account, results)
+            if not account.was_reset:
+                self._check_learned(account, results)
+            digest = int(payment_with(id=account.payment.id)["id"])
+            for (attempt, name), result in results.items():
+                totals[name, "attempts"] += 1
+                totals[name, "approved"] += result == APPROVED
+                reported[digest, attempt, name] = FIRMNESS[result]
+        acquirers = self.pod.desk.stats().acquirers
+        kinds = "attempts", "approved"
+        assert +totals == +Counter({(a.name, k): getattr(a, k) for a in acquirers for k in kinds})
+        table = read_journals(find_files([self.pod.folder.path]), (), lambda done: None).outcomes
+        rows = table.select("payment", "attempt", "acquirer", "result").rows()
+        assert len(rows) == len(reported)
+        assert {row[:3]: FIRMNESS[row[3]] for row in rows} == reported
+        self.happened["payments checked"] += len(self.accounts)
+
+    def _check_explained(self, account, results):
+        story = self.pod.run(
+            self.pod.desk.explain(api.ExplainRequest(payment_id=account.payment.id))
+        )
+        standing = [
+            ((attempt.attempt, outcome.acquirer), FIRMNESS[outcome.result])
+            for attempt in story.attempts
+            for outcome in attempt.outcomes
+            if outcome.stands and outcome.result != books.PENDING
+        ]
+        assert sorted(standing) == sorted((key, FIRMNESS[r]) for key, r in results.items()), account
+
+    def _check_learned(self, account, results):
+        for is_retry in (False, True):
+            route = api.RouteRequest(payment=account.payment, acquirers="abcd", attempt=is_retry)
+            found = self.pod.run(self.pod.desk.inspect(api.InspectRequest(route=route)))
+            for estimate in found.estimates:
+                own = [
+                    result
+                    for (attempt, name), result in results.items()
+                    if name == estimate.acquirer and bool(attempt) == is_retry
+                ]
+                wins = round(estimate.rate * (estimate.outcomes + 2)) - 1
+                assert (estimate.outcomes, wins) == (len(own), own.count(APPROVED)), account

@@ -1,0 +1,91 @@
+"""A restriction holds on every path. Each path is given the same cases."""
+
+import json
+import signal
+
+import pytest
+from google.protobuf import json_format
+
+from authroute_client.v1 import router_pb2 as api
+from tests.clients.restriction_cases import CASES, CONFIG, DRAINS
+from tests.clients.test_specification import driver  # noqa: F401
+from tests.harness import eventually, free_port
+
+TEXTS = [json.dumps({"payment": p, "acquirers": list("abcd"), **more}) for p, more, _ in CASES]
+REQUESTS = [json_format.Parse(text, api.RouteRequest()) for text in TEXTS]
+EXPECTED = dict(zip(TEXTS, (order for _, _, order in CASES), strict=True))
+
+
+def start(new_sidecar, **options):
+    sidecar = new_sidecar(config=CONFIG, **options).start()
+    for acquirer, scope in DRAINS:
+        drain = api.DrainCommand(acquirer=acquirer, duration_ms=3_600_000, scope=scope)
+        sidecar.stub.Command(api.CommandRequest(drain=drain))
+    return sidecar
+
+
+def orders(answers):
+    assert all(answer.acquirers or (answer.reason and not answer.token) for answer in answers)
+    return dict(zip(TEXTS, ("".join(answer.acquirers) for answer in answers), strict=True))
+
+
+def own_orders(client):
+    answers = [json_format.ParseDict(client("route", text), api.RouteResponse()) for text in TEXTS]
+    return orders(answers)
+
+
+def undrained(found):
+    return {text: sorted(order) for text, order in found.items()}
+
+
+def test_the_sidecar_loaded_with_odd_acquirers_and_loading(new_sidecar, tmp_path):
+    sidecar = start(new_sidecar)
+    assert orders(sidecar.exchange(REQUESTS).routes) == EXPECTED
+
+    odd = [api.RouteRequest(acquirers=[""]) for _ in REQUESTS]
+    for each, asked in zip(odd, REQUESTS, strict=True):
+        each.MergeFrom(asked)
+    assert orders(sidecar.exchange(odd).routes) == EXPECTED
+
+    sidecar.stop()
+    sidecar.environment["AUTHROUTE_CACHE_DIR"] = str(tmp_path)  # compiling keeps it loading
+    eventually(sidecar.launch().try_stats)
+    assert orders(sidecar.exchange(REQUESTS).routes) == EXPECTED and not sidecar.stats().ready
+
+
+@pytest.mark.parametrize("over", ["socket", "tcp"])
+def test_a_client_by_itself_and_after_its_own_restart(new_sidecar, driver, over):  # noqa: F811
+    sidecar = start(new_sidecar, listen=f"127.0.0.1:{free_port()}" if over == "tcp" else None)
+    driver("open", sidecar.target, 2000, 100)
+    eventually(lambda: driver("available"))
+    assert own_orders(driver) == EXPECTED
+    sidecar.stop(signal.SIGKILL)
+    eventually(lambda: not driver("available"))
+    assert own_orders(driver) == EXPECTED
+    driver("close")
+
+    driver("open", sidecar.target, 2000, 100)
+    assert undrained(own_orders(driver)) == undrained(EXPECTED)
+
+    # Even a sidecar that has lost its configuration does not lift them.
+    (sidecar.state / "config.json").unlink()
+    sidecar.config.write_text("[[rules")
+    sidecar.start()
+    eventually(lambda: driver("available"))
+    assert undrained(own_orders(driver)) == undrained(EXPECTED)
+
+    sidecar.reconfigure("# no rules")
+    brazilian = TEXTS[1]
+    eventually(lambda: len(driver("route", brazilian)["acquirers"]) == 4)
+    sidecar.stop(signal.SIGKILL)
+    eventually(lambda: not driver("available"))
+    assert driver("route", brazilian)["acquirers"] == list("abcd")
+    driver("close")
+
+
+def test_a_client_that_has_never_heard_reads_what_the_sidecar_left(new_sidecar, driver):  # noqa: F811
+    sidecar = start(new_sidecar)
+    sidecar.stop(signal.SIGKILL)
+    driver("open", sidecar.target, 2000, 100)
+    assert undrained(own_orders(driver)) == undrained(EXPECTED)
+    driver("close")
