@@ -57,7 +57,9 @@ class Desk:
 
     def estimates(self, acquirers="ab", **fields):
         payment = self.payments(**fields)
-        return self.router.strategies[0].inspect(payment, self.offer(payment, acquirers))
+        return self.router.strategies[0].inspect(
+            *self.router.as_seen(payment, self.offer(payment, acquirers))
+        )
 
     def report(self, payments, acquirers, wins, failure=Result.DECLINED, payout=""):
         outcomes = np.zeros(len(payments), OUTCOME)

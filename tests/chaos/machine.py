@@ -333,7 +333,9 @@ class Machine:
 
     def _check_learned(self, account, results):
         for is_retry in (False, True):
-            route = api.RouteRequest(payment=account.payment, acquirers="abcd", attempt=is_retry)
+            route = api.RouteRequest(
+                payment=account.payment, acquirers="abcd", attempt=int(is_retry)
+            )
             found = self.pod.run(self.pod.desk.inspect(api.InspectRequest(route=route)))
             for estimate in found.estimates:
                 own = [

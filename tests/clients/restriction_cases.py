@@ -1,4 +1,4 @@
-"""Cases for all that applies restrictions: the kernels, the sidecar's fallback and each client's."""
+"""Cases for all that applies restrictions: the kernels, the fallback and each client."""
 
 CONFIG = """
 mode = "off"

@@ -104,7 +104,18 @@ def test_equal_acquirers_stay_equal_when_one_is_corrected(first_result, batch, d
         first, second = gateway.estimates()
         gaps.append(first.rate - second.rate)
         assert first.outcomes + second.outcomes < 10_001
-    assert abs(np.mean(gaps)) < 0.015 and np.mean(shares) > 0.25, (shares, gaps)
+    assert abs(np.mean(gaps)) < 0.015
+    assert (0.15 if delay else 0.3) < np.mean(shares) < 0.8  # until then, they count as failures
+
+
+def test_an_outage_is_still_noticed_when_its_timeouts_are_settled_as_declines():
+    gateway = Gateway()
+    gateway.teach({"a": 0.9, "b": 0.8})
+    payments = gateway.payments(20)
+    gateway.send(payments, "a" * 20, UNKNOWN), gateway.send(payments, "a" * 20, DECLINED)
+    assert [each.severity for each in gateway.incidents()] == ["outage"]
+    gateway.send(payments, "a" * 20, APPROVED)
+    assert not gateway.incidents()
 
 
 def test_a_failure_is_taken_back_when_its_correction_is_not_learned_from():

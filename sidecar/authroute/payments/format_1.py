@@ -1,10 +1,10 @@
-"""Payments as format 1 wrote them, in its tokens and journals."""
+"""Records as format 1 wrote them, in its tokens and journals."""
 
 import numpy as np
 
 from authroute.arrays.types import Array
 from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.records import PAYMENT
+from authroute.payments.records import OUTCOME, PAYMENT
 
 _DIGESTS = (
     "id",
@@ -32,16 +32,29 @@ _PAYMENT = np.dtype(
         ("checksum", "u4"),
     ]
 )
-_KEPT = [name for name in _PAYMENT.names or () if name not in ("rule", "checksum")]
+_OUTCOME = np.dtype(
+    [
+        *(("acquirer", "u8"), ("payout", "u8"), ("time", "f8"), ("report", "u2")),
+        *((name, "u1") for name in ("result", "verdict", "teaches")),
+    ],
+    align=True,
+)
 TOKEN_BYTES = _PAYMENT.itemsize
 
 
 def payments_of(data: bytes | memoryview) -> Array:
-    old = np.frombuffer(data, _PAYMENT)
-    payments = np.zeros(len(old), PAYMENT)
-    for name in _KEPT:
-        payments[name] = old[name]
-    return payments
+    return _by_name(np.frombuffer(data, _PAYMENT), PAYMENT)
+
+
+def outcomes_of(data: memoryview) -> Array:
+    return _by_name(np.frombuffer(data, _OUTCOME), OUTCOME)
+
+
+def _by_name(old: Array, dtype: np.dtype) -> Array:
+    new = np.zeros(len(old), dtype)
+    for name in set(old.dtype.names or ()) & set(dtype.names or ()):
+        new[name] = old[name]
+    return new
 
 
 def text_of(text: bytes) -> bytes:

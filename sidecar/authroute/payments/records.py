@@ -81,11 +81,10 @@ OUTCOME = np.dtype(
         ("teaches", "u1"),
         ("ends_retries", "u1"),  # its code says never to try again
         ("replaces", "u1"),  # the failure that it corrects, as a Result; or 0
-        ("note", "u1"),  # see Strategy.learn
-    ],
-    align=True,
+        ("note", "u4"),  # see Strategy.learn
+    ]
 )
-FULL_NOTE = 255
+PLAIN_NOTE = 0xFFFFFF  # an outcome was learned from in full, and no more is known
 
 
 @kernel

@@ -32,7 +32,7 @@ _ENTRY: Fields = [
     ("is_first", "?"),  # of its try
     ("counted", "u1"),  # a Result, or 0
     ("learned", "u1"),
-    ("note", "u1"),  # the strategy's, on what it learned
+    ("note", "u4"),  # the strategy's, on what it learned
     ("alarm", "u1"),
 ]
 
@@ -160,7 +160,8 @@ def _enter_one(
 ) -> bool:
     entries = ledger.entries
     slot = _latest(ledger, payment, outcome)
-    counted = learned = note = alarm = np.uint8(0)
+    counted = learned = alarm = np.uint8(0)
+    note = np.uint32(0)
     if slot >= 0:
         before = entries.records[slot]
         counted = before.counted

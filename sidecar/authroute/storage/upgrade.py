@@ -15,7 +15,7 @@ from authroute.arrays.recent_set import held, refill
 from authroute.arrays.types import Array
 from authroute.payments.batches import Outcomes
 from authroute.payments.reasons import Result, Verdict
-from authroute.payments.records import FULL_NOTE
+from authroute.payments.records import PLAIN_NOTE
 from authroute.routing.ledger import FINDING, Alarm, Ledger, enter, keep_notes, new_ledger
 from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of
@@ -53,7 +53,7 @@ def _enter(ledger: Ledger, payments: Array, outcomes: Array) -> None:
     while is_any_waiting:
         _, is_any_waiting = enter(ledger, True, payments, outcomes, findings)
         lessons = outcomes[findings["is_lesson"]]
-        lessons["note"] = FULL_NOTE * lessons["teaches"]
+        lessons["note"] = np.where(lessons["teaches"], PLAIN_NOTE, 0)
         keep_notes(ledger, findings, lessons)
 
 
@@ -74,5 +74,5 @@ def _inherited(old: dict[str, Array], dtype: np.dtype) -> list[Array]:
     was_charged = old["ledger/final"] & np.uint64(1) > 0
     final["counted"] = final["learned"] = np.where(was_charged, Result.APPROVED, Result.DECLINED)
     final["alarm"] = np.where(was_charged, Alarm.MAY_BE_CHARGED, Alarm.NONE)
-    final["note"] = FULL_NOTE
+    final["note"] = PLAIN_NOTE
     return [pending, uncounted, final]

@@ -58,7 +58,7 @@ class Strategy(ABC):
     def learn(self, payments: Array, outcomes: Array) -> None:
         """Take in final outcomes, each once. The acquirer used may not be the one advised.
 
-        Learn from those that have `teaches` set, and give each a `note` from 1 to FULL_NOTE on how
+        Learn from those that have `teaches` set, and give each a `note` other than 0 on how
         it was taken. Leave 0 in the others. An outcome that arrives with a note corrects the
         failure in `replaces`, which was given that note: first take that failure back.
         """

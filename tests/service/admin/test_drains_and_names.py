@@ -103,7 +103,7 @@ def with_escapes():
     "words",
     [
         "drain typo --for 1h",
-        "undrain typo",
+        "undrain other",
         "stats",
         "drains",
         "inspect",

@@ -57,7 +57,8 @@ def explain(
 def _mark_standing(outcomes: list[tuple[int, int, api.RecordedOutcome]]) -> None:
     """Of each try's results, the first of the firmest. They may have reached different pods."""
     standing: dict[tuple[int, int, str], api.RecordedOutcome] = {}
-    for point, number, outcome in sorted(outcomes, key=lambda found: found[2].time_unix_ms):
+    in_order = sorted(outcomes, key=lambda found: (found[2].disposition, found[2].time_unix_ms))
+    for point, number, outcome in in_order:
         if outcome.disposition != api.DISPOSITION_REJECTED:
             held = standing.setdefault((point, number, outcome.acquirer), outcome)
             if FIRMNESS[outcome.result] > FIRMNESS[held.result]:

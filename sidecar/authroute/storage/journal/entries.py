@@ -42,9 +42,8 @@ def routes_of(frame: Frame) -> Routes:
 
 
 def outcomes_of(frame: Frame) -> Outcomes:
-    outcomes = _array(frame.parts[1], OUTCOME)
-    if frame.version == 1:  # these were padding
-        outcomes[["ends_retries", "replaces", "note"]] = 0
+    part = frame.parts[1]
+    outcomes = format_1.outcomes_of(part) if frame.version == 1 else _array(part, OUTCOME)
     reports = [Report(*report) for report in frame.meta]
     return Outcomes(_payments(frame, len(outcomes)), outcomes, reports)
 

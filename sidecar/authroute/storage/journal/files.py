@@ -1,6 +1,5 @@
 """The journal's files: their names, and the reading of their frames."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -50,14 +49,14 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 class _Seen:
     """The sequence numbers of one writer that have been read."""
 
-    def __init__(self) -> None:
-        self.latest = 0
+    def __init__(self, first: int) -> None:
+        self.latest = first - 1
         self.gaps: list[range] = []
 
     def add(self, sequence: int) -> bool:
         """Says whether it is new."""
         if sequence > self.latest:
-            if 0 < self.latest < sequence - 1:
+            if 0 <= self.latest < sequence - 1:
                 self.gaps.append(range(self.latest + 1, sequence))
             self.latest = sequence
             return True
@@ -76,7 +75,7 @@ def read_frames(
 
     A frame that was written twice, after a failed write or flush, is given once.
     """
-    writers: dict[str, _Seen] = defaultdict(_Seen)
+    writers: dict[str, _Seen] = {}
     for file in files:
         try:
             data = file.read_bytes()
@@ -84,7 +83,7 @@ def read_frames(
             continue  # pruned meanwhile
         is_named = file.name[_DIGITS].isdigit()
         first = int(file.name[_DIGITS]) if is_named else 0
-        seen = writers[file.name[_WRITER] if is_named else str(file)]
+        seen = writers.setdefault(file.name[_WRITER] if is_named else str(file), _Seen(first))
         for frame in scan(data if holding in data else b"", file.name, on_damage):
             is_standing = frame.kind in STANDING
             is_copy = is_standing and (frame.sequence < first or not is_named)

@@ -16,6 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 from authroute.storage.folder import Folder
@@ -39,6 +40,12 @@ class _Record(NamedTuple):
     frame: bytes
 
 
+class _Written(NamedTuple):
+    records: list[_Record]
+    path: Path
+    offset: int  # 0 if they began the file
+
+
 class Journal:
     def __init__(
         self, folder: Folder, sequence: int, max_bytes: int, on_written: Callable[[], object]
@@ -53,12 +60,13 @@ class Journal:
         self._id = secrets.token_hex(4)
         self._serials = count()
         self._waiting: deque[_Record] = deque()
-        self._unsynced: deque[_Record] = deque()
+        self._unsynced: deque[_Written] = deque()
         self._appended_bytes = self._synced_bytes = 0
         self._standing: list[bytes] = []  # the latest context, and the commands since
         self._listed: list[str] = []
         self._checked_at = time.monotonic()
         self._file: int | None = None
+        self._path = folder.journal
         self._room = 0
         self._retired: list[int] = []  # descriptors to flush and close
         self._files_lock = threading.Lock()
@@ -103,11 +111,15 @@ class Journal:
         if not batch:
             return
         if self._room > 0:
-            self._extend(b"".join(record.frame for record in batch))
+            offset = self._extend(b"".join(record.frame for record in batch))
         else:
+            offset = 0
+            self._check_files()
+            self._prune()
             self._begin_segment(batch)
+        self._unsynced.append(_Written(batch, self._path, offset))
         for record in batch:
-            self._unsynced.append(self._waiting.popleft())
+            self._waiting.popleft()
             if record.kind == Kind.CONTEXT:
                 self._standing = [record.frame]
             elif record.kind == Kind.COMMANDS:
@@ -117,8 +129,13 @@ class Journal:
 
     def _write_again(self) -> None:
         self._room = 0
-        if records := list(self._unsynced):
-            self._begin_segment(records, is_again=True)
+        if self._unsynced:
+            _, path, offset = self._unsynced[0]
+            records = [record for written in self._unsynced for record in written.records]
+            self._begin_segment(records)
+            self._unsynced = deque([_Written(records, self._path, 0)])
+            if offset:
+                os.truncate(path, offset)  # or what the system dropped would read as damage
         self._sync_error = None
 
     def _check_files(self) -> None:
@@ -128,7 +145,8 @@ class Journal:
             self._listed = []
             self._room = 0
 
-    def _extend(self, data: bytes) -> None:
+    def _extend(self, data: bytes) -> int:
+        """Returns where in the file it went."""
         assert self._file is not None
         room = self._room
         self._room = 0  # unless a failed write can be taken back, the next try starts a new file
@@ -140,12 +158,10 @@ class Journal:
             self._room = room
             raise
         self._room = room - len(data)
+        return end
 
-    def _begin_segment(self, records: list[_Record], is_again: bool = False) -> None:
+    def _begin_segment(self, records: list[_Record]) -> None:
         folder = self._folder.journal
-        self._check_files()
-        if not is_again:
-            self._prune()
         folder.mkdir(exist_ok=True)
         first = records[0].sequence
         data = b"".join(record.frame for record in records)
@@ -162,6 +178,7 @@ class Journal:
         with self._files_lock:
             self._retired += [directory] if self._file is None else [directory, self._file]
             self._file = file
+        self._path = path
         # Files that this one holds whole must not pile up, on a disk that fails every flush.
         spent = [old for start, old in segments_in(folder) if start >= first and old != path]
         self._listed = [each.name for _, each in segments_in(folder) if each not in spent]
@@ -187,12 +204,12 @@ class Journal:
     def _sync(self) -> None:
         if error := self._sync_error:
             raise error
-        records = len(self._unsynced)
+        writes = len(self._unsynced)
         with self._files_lock:
             file = self._file
             retired, self._retired = self._retired, []
         try:
-            for each in [*retired, file] if records and file is not None else retired:
+            for each in [*retired, file] if writes and file is not None else retired:
                 os.fsync(each)
         except OSError as failure:
             self.found.append(f"a flush failed, and its records were written again: {failure}")
@@ -202,7 +219,8 @@ class Journal:
         finally:
             for each in retired:
                 os.close(each)
-        self._synced_bytes += sum(len(self._unsynced.popleft().frame) for _ in range(records))
+        for _ in range(writes):
+            self._synced_bytes += sum(len(each.frame) for each in self._unsynced.popleft().records)
 
 
 def _write_all(file: int, data: bytes) -> None:

@@ -1,5 +1,7 @@
 """The model's steps, over a batch."""
 
+import math
+
 import numpy as np
 
 from authroute.arrays.fading_sums import Sums, add, kept, locate
@@ -8,7 +10,6 @@ from authroute.arrays.table import Table, find_node
 from authroute.arrays.types import Array, Record
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.reasons import Result
-from authroute.payments.records import FULL_NOTE
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.health import assess, expect, watch
 from authroute.strategies.adaptive.layout import (
@@ -16,14 +17,17 @@ from authroute.strategies.adaptive.layout import (
     FLIGHT_S,
     IN_FLIGHT,
     LASTING,
+    OUTCOMES,
     USE,
     Memory,
     Work,
 )
 from authroute.strategies.adaptive.path import gather, look_ahead, trace
 from authroute.strategies.adaptive.rates import estimate
-from authroute.strategies.adaptive.teaching import Lesson, teach
+from authroute.strategies.adaptive.teaching import SETTLING_OUTCOMES, Lesson, teach
 from authroute.strategies.adaptive.variances import file_lessons, recall_variances
+
+_LOG_STEPS = 2.0**19
 
 
 @kernel
@@ -65,7 +69,6 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
         outcome, depth, arms, usual, trust = outcomes[i], 0, 0, 0.0, 1.0
         if not (outcome.teaches or outcome.note):
             continue
-        is_unreached = outcome.result > Result.DECLINED
         for stage in range(1 + (payment.attempt > 0)):
             depth = trace(work, payment, stage > 0)
             for index in range(depth):
@@ -74,12 +77,20 @@ def learn(memory: Memory, work: Work, payments: Array, outcomes: Array) -> None:
             usual = _work_out(evidence, work, depth, arms, stage > 0, outcome.time)
             if not stage:
                 trust = expect(evidence.known.rows, work, depth, outcome.time)
-                was_unreached = outcome.replaces > Result.DECLINED
-                if (was_unreached if outcome.note else is_unreached) or not payment.attempt:
+                if _speaks_of_health(payment, outcome):
                     watch(memory, work, depth, arms, usual, payment, outcome)
         _teach_both(evidence, work, depth, arms, usual, trust, payment, outcome)
     if len(outcomes):
         file_lessons(memory.lessons, work, outcomes[-1].time)
+
+
+@kernel
+def _speaks_of_health(payment: Record, outcome: Record) -> bool:
+    """A timeout that turns out to be a decline still counts towards an incident."""
+    if outcome.note and outcome.teaches and outcome.result != Result.APPROVED:
+        return False
+    first_heard = outcome.replaces if outcome.note else outcome.result
+    return first_heard > Result.DECLINED or not payment.attempt
 
 
 @kernel
@@ -95,28 +106,51 @@ def _teach_both(
 ) -> None:
     """Take back the failure that an outcome corrects, if any, and teach the outcome in its place.
 
-    The note is the trust that the failure had. Both steps use it, and the same estimates, so they
-    leave every weight as it was and move only the totals.
+    Both steps use the weight that the failure had, and the same estimates, so they leave every
+    weight as it was and move only the totals. Meanwhile the failure held its acquirer's lasting
+    rate down by trust / n at its n-th outcome, so those outcomes looked like an upward drift. In
+    all, that excess is trust * ln(n now / n then).
     """
     age_s = outcome.time - payment.time
-    is_correction = outcome.note > 0 and work.cells[0, 0].sums[USE] > 0
+    seen = max(work.steps[0].sums[OUTCOMES], 0.0)
+    used = max(work.cells[0, 0].sums[USE], 0.0)
+    log_count = math.log(used + SETTLING_OUTCOMES)
+    is_correction = outcome.note > 0 and used > 0
+    excess = 0.0
     if is_correction:
-        trust = (outcome.note - 1) / (FULL_NOTE - 1)
+        trust, log_count_then = _read_note(outcome.note)
+        seen *= min(max(math.exp(log_count_then) - SETTLING_OUTCOMES, 0.0) / used, 1.0)
+        if outcome.result == Result.APPROVED or not outcome.teaches:
+            excess = (
+                trust * max(log_count - log_count_then, 0.0) * (1.0 if outcome.teaches else usual)
+            )
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
+    landed = kept(age_s / FLIGHT_S) if is_landing else 0.0
     for is_taking_back in (True, False):
         if is_taking_back:
-            result = outcome.replaces
             # With nothing in its place, take no more than the shortest memory still holds.
             weight = -trust if outcome.teaches else -trust * kept(age_s / FAST_S)
+            was_unreached = outcome.replaces > Result.DECLINED
+            lesson = Lesson(outcome.time, False, was_unreached, weight, seen, 0.0, excess)
         else:
-            result = outcome.result
-            weight = trust
+            won = outcome.result == Result.APPROVED
+            lesson = Lesson(
+                outcome.time, won, outcome.result > Result.DECLINED, trust, seen, landed, 0.0
+            )
         if is_correction if is_taking_back else outcome.teaches > 0:
-            landed = kept(age_s / FLIGHT_S) if is_landing else 0.0
-            won = result == Result.APPROVED
-            lesson = Lesson(outcome.time, won, result > Result.DECLINED, weight, landed)
             teach(evidence, work, depth, arms, usual, lesson)
-    outcome.note = 1 + round(trust * (FULL_NOTE - 1)) if outcome.teaches else 0
+    outcome.note = _note(trust, log_count) if outcome.teaches else 0
+
+
+@kernel
+def _note(trust: float, log_count: float) -> int:
+    """One less the trust in the top byte, and the logarithm of the count of outcomes below it."""
+    return round(255 * (1 - trust)) << 24 | round(log_count * _LOG_STEPS)
+
+
+@kernel
+def _read_note(note: int) -> tuple[float, float]:
+    return 1 - (note >> 24) / 255, (note & 0xFFFFFF) / _LOG_STEPS
 
 
 @kernel

@@ -102,7 +102,7 @@ def watch(
     payment: Record,
     outcome: Record,
 ) -> None:
-    """Update arm 0's filters, after `expect`. A correction undoes what its failure said."""
+    """Update arm 0's filters, after `expect`. A correction undoes its failure."""
     root, left, is_repeat = work.steps[0].sums, 1.0, False
     # A cautious healthy rate: an estimate that is too high would look like a brownout for ever.
     rate = (
@@ -129,11 +129,11 @@ def watch(
         for severity in range(_COUNT):
             ratios[severity] = _ratio(outcome.result, severity, rate, others, unreached)
             if outcome.note:
-                ratio = ratios[severity] if outcome.teaches else 1.0
-                ratio /= _ratio(outcome.replaces, severity, rate, others, unreached)
-                # It speaks of the time of its payment, and says nothing new of trouble since.
-                age_s = outcome.time - payment.time
-                ratios[severity] = min(ratio, 1.0) ** kept(age_s / _USUAL_LENGTH_S)
+                # The failure may have raised every level, so none is excused by the others now.
+                undone = ratios[severity] if outcome.teaches else 1.0
+                undone /= _ratio(outcome.replaces, severity, rate, 1.0, unreached)
+                # It speaks of the time of its payment, and says little of trouble since.
+                ratios[severity] = undone ** kept((outcome.time - payment.time) / _USUAL_LENGTH_S)
         seconds = min(max(outcome.time - row.watched, 0.0), 120.0)
         _update(row, cell.belief, ratios, outcome.time)
         if cell.belief[0] + cell.belief[1] > _SHARED:

@@ -25,7 +25,7 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.rates import slope
 from authroute.strategies.adaptive.variances import note_lessons
 
-_SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
+SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
 _SHARED_DRIFT, _STEP_SKEW = 1.25, 0.35
 _LEAST_USE = 0.002  # an acquirer used less than this for such payments is not compared
 
@@ -35,14 +35,15 @@ class Lesson(NamedTuple):
     won: bool
     unreached: bool
     trust: float  # its weight: little during an incident
+    seen: float  # outcomes before it
     landed: float  # what is left of it in the count of payments in flight
+    excess: float  # approvals to take from the acquirer's drifts; see batch._teach_both
 
 
 @kernel
 def teach(evidence: Sums, work: Work, depth: int, arms: int, usual: float, lesson: Lesson) -> None:
     """The acquirer used is arm 0. The path has been touched and estimated."""
-    seen = work.steps[0].sums[OUTCOMES]
-    weight = slope(usual) * lesson.trust * seen / (seen + _SETTLING_OUTCOMES)
+    weight = slope(usual) * lesson.trust * lesson.seen / (lesson.seen + SETTLING_OUTCOMES)
     surprise = (lesson.won - work.arms[0].rate) / slope(usual)
     note_lessons(work, depth, arms, weight, surprise)
     # Lasting effects learn only by comparison with the acquirers that such payments usually get.
@@ -81,21 +82,25 @@ def _teach_arm(
     push = weight * arm.contrast * (surprise + used.effect[SLOW] + used.effect[FAST])
     amounts[:] = 0
     amounts[IN_FLIGHT] = -lesson.landed * (number == 0)
+    own = weight if number == 0 else 0.0
+    excess = lesson.excess if number == 0 else 0.0
     lasting = slow = fast = 0.0
     leaf = work.cells[0, number]
     for index in range(depth - 1, -1, -1):
         step, cell = work.steps[index], work.cells[index, number]
         if index == depth - 1 or work.steps[index + 1].opens_chain:
-            leaf, lasting, slow, fast = cell, 1.0, weight * (number == 0), weight * (number == 0)
+            leaf = cell
+            lasting = slow = fast = 1.0
         # Outcomes of one week share that week's drift, so together they say less of what lasts.
         drift = work.cells[index, 0].sums[WEIGHT + 2 * SLOW] * step.variance[SLOW]
         lasting /= 1 + _SHARED_DRIFT * drift * used.contrast
         amounts[USE] = lesson.trust * ((number == 0) - cell.use_before)
         amounts[WEIGHT] = lasting * curvature
         amounts[TOTAL] = lasting * (curvature * leaf.effect[LASTING] + push)
-        amounts[WEIGHT + 2 * SLOW], amounts[WEIGHT + 2 * FAST] = slow, fast
-        amounts[TOTAL + 2 * SLOW] = slow * (leaf.effect[SLOW] + used.effect[FAST] + surprise)
-        amounts[TOTAL + 2 * FAST] = fast * (leaf.effect[FAST] + surprise)
+        amounts[WEIGHT + 2 * SLOW], amounts[WEIGHT + 2 * FAST] = slow * own, fast * own
+        slow_total = own * (leaf.effect[SLOW] + used.effect[FAST] + surprise)
+        amounts[TOTAL + 2 * SLOW] = slow * (slow_total - excess)
+        amounts[TOTAL + 2 * FAST] = fast * (own * (leaf.effect[FAST] + surprise) - excess)
         cell.row = cell.row if cell.row else touch_cell(evidence.known, step.node, arm.acquirer)
         mark_changed(evidence.known, cell.row)
         add_at(evidence, cell.row, lesson.time, amounts)

@@ -26,6 +26,8 @@ from authroute.strategies.published.keyed import (
 )
 from authroute.strategies.settings import Settings
 
+_CHANCE_STEPS = 2**20
+
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
@@ -48,11 +50,13 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
         if used.tries == 1:
             used.preference = key.preference
         surprise = (outcomes[i].result == Result.APPROVED) - key.wins / key.tries
-        _step(bandits, payment, used, surprise)
+        chance = _step(bandits, payment, used, surprise)
+        outcomes[i].note = 1 + round(chance * _CHANCE_STEPS)
 
 
 @kernel
-def _step(bandits: Bandits, payment: Record, used: Record, surprise: float) -> None:
+def _step(bandits: Bandits, payment: Record, used: Record, surprise: float) -> float:
+    """Returns the chance that the arm used had."""
     rows = bandits.table.rows
     key = rows[used.link]
     step = bandits.settings[0].recency * surprise
@@ -64,6 +68,7 @@ def _step(bandits: Bandits, payment: Record, used: Record, surprise: float) -> N
         mark_changed(bandits.table, cell)
         cell = rows[cell].sibling
     used.preference += step
+    return used.weight / total
 
 
 @kernel
@@ -88,13 +93,18 @@ def _weigh(bandits: Bandits, key: Record, used: Record, offered: int) -> tuple[f
 
 @kernel
 def _unlearn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
-    """A failure's step again, the other way."""
+    """A failure's step again, the other way, and as long as it was at the chance in its note."""
     for i, payment in enumerate(payments):
         cell = uncount_failure(bandits, payment, outcomes[i])
         arm = bandits.table.rows[cell]
         key = bandits.table.rows[arm.link]
         if cell:
-            _step(bandits, payment, arm, key.wins / (key.tries + 1))
+            chance_then = (outcomes[i].note - 1) / _CHANCE_STEPS
+            chance_now = _step(bandits, payment, arm, 0.0)
+            scale = (
+                min((1 - chance_then) / max(1 - chance_now, 1e-9), 2.0) if chance_then <= 1 else 1.0
+            )
+            _step(bandits, payment, arm, scale * key.wins / (key.tries + 1))
 
 
 class Gradient(Keyed):
