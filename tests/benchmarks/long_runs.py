@@ -4,6 +4,7 @@ import resource
 import signal
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 from tests.benchmarks.measure import memory_mb, window
@@ -31,7 +32,9 @@ def kills(count=200):
 
 
 def state_machine(episodes=200, faults=50):
-    happened = sum((run_episode(1000 + seed, faults) for seed in range(episodes)), Counter())
+    with ProcessPoolExecutor() as workers:
+        seeds = range(1000, 1000 + episodes)
+        happened = sum(workers.map(run_episode, seeds, [faults] * episodes), Counter())
     yield ", ".join(f"{count:,} {kind}" for kind, count in sorted(happened.items()))
     yield "every answer and every payment agreed with the books"
 

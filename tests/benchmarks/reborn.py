@@ -16,8 +16,8 @@ from authroute.service.warm_up import warm_up, warm_up_recovery
 from tests.chaos.faulty import FAULTS, die, main
 
 
-def open_and_die(self, *loaded, real=Service.open):
-    real(self, *loaded)
+async def open_and_die(self, *loaded, real=Service.open):
+    await real(self, *loaded)
     threading.Timer(life_s, die).start()
 
 

@@ -271,6 +271,8 @@ class Machine:
 
     def _settle(self):
         self.pod.settle()
+        for account in self.accounts:
+            account.saved_alarms |= account.alarms
         self.unsaved_answers = 0
         self.are_drains_saved = True
 

@@ -116,7 +116,7 @@ class Pod:
         clock = WallClock(lambda: time.time() + self.skew_s)
         self.core = Core(keeper, self.setup, clock, self.hints, self.service.problems)
         self.desk = Desk(self.core, self.folder)
-        self.service.open(self.core, self.desk)
+        self.run(self.service.open(self.core, self.desk))
 
     def run(self, awaitable):
         return self.loop.run_until_complete(awaitable)

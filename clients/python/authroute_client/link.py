@@ -147,7 +147,8 @@ class Link:
         if response.outcomes:
             self._outbox.settle(response.outcomes)
         if not self._connected:
-            self._connected, self._warned = True, False
+            self._connected = True
+            self._warned = False
             self._counters.add("connections")
             self.tried.set()
             _log.info("connected to the sidecar")

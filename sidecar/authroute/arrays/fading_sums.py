@@ -95,10 +95,12 @@ def accumulate(row: Record, fade: Array, time: float, amounts: Array) -> None:
 def fade_into(result: Array, row: Record, fade: Array, time: float) -> None:
     """A row's sums as of `time`."""
     elapsed = min(time - row.at, LONGEST_STEP_S)
-    rate, factor = 0.0, 1.0
+    rate = 0.0
+    factor = 1.0
     for index in range(len(row.sums)):
         if elapsed >= GRAIN_S and fade[index] != rate:
-            rate, factor = fade[index], kept(fade[index] * elapsed)
+            rate = fade[index]
+            factor = kept(fade[index] * elapsed)
         result[index] = row.sums[index] * factor
 
 

@@ -81,7 +81,8 @@ def table_over(rows: Array, used: int, max_keys: int) -> Table:
     """A table of rows that were saved. It needs nothing else: the index is built again."""
     header = np.zeros(1, HEADER)
     header[["used", "max_keys", "buckets", "mask"]] = (used, max_keys, 1, 1)
-    buckets, changed = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.int32)
+    buckets = np.zeros(len(rows), np.int32)
+    changed = np.zeros(len(rows), np.int32)
     table = Table(rows, header, buckets, changed, np.zeros(len(rows), np.bool_))
     if used > 1:
         _reindex(table)
@@ -156,7 +157,8 @@ def take_changed(table: Table) -> Array:
 
 @allocating_kernel
 def _reindex(table: Table) -> None:
-    header, rows = table.header[0], table.rows
+    header = table.header[0]
+    rows = table.rows
     for row in range(1, header.used):
         rows[row].sibling = 0
         header.keys += rows[row].touched > 0
@@ -169,9 +171,11 @@ def _reindex(table: Table) -> None:
             _file_node(table, row)
         elif rows[row].key:
             node = rows[rows[row].link]
-            rows[row].sibling, node.sibling = node.sibling, row
+            rows[row].sibling = node.sibling
+            node.sibling = row
         else:
-            rows[row].link, header.free = header.free, row
+            rows[row].link = header.free
+            header.free = row
     while header.keys > header.max_keys:
         _evict(table)
 
@@ -186,7 +190,8 @@ def _bucket(table: Table, key: np.uint64) -> int:
 @kernel
 def _file_node(table: Table, node: int) -> None:
     bucket = _bucket(table, table.rows[node].key)
-    table.rows[node].link, table.buckets[bucket] = table.buckets[bucket], node
+    table.rows[node].link = table.buckets[bucket]
+    table.buckets[bucket] = node
 
 
 @kernel
@@ -221,15 +226,21 @@ def _split_bucket(table: Table) -> None:
 @kernel
 def _add_cell(table: Table, node: int, key: np.uint64) -> int:
     rows = table.rows
-    previous, last, cells = node, node, 0
+    previous = node
+    last = node
+    cells = 0
     while rows[last].sibling:
-        previous, last, cells = last, rows[last].sibling, cells + 1
+        previous = last
+        last = rows[last].sibling
+        cells = cells + 1
     if cells >= MAX_CELLS:
         rows[previous].sibling = 0
         _release(table, last)
     cell = _allocate(table)
-    rows[cell].key, rows[cell].link = key, node
-    rows[cell].sibling, rows[node].sibling = rows[node].sibling, cell
+    rows[cell].key = key
+    rows[cell].link = node
+    rows[cell].sibling = rows[node].sibling
+    rows[node].sibling = cell
     return cell
 
 
@@ -242,15 +253,18 @@ def _allocate(table: Table) -> int:
             return header.used - 1
         _evict(table)
     row = header.free
-    header.free, table.rows[row].link = table.rows[row].link, 0
+    header.free = table.rows[row].link
+    table.rows[row].link = 0
     return row
 
 
 @kernel
 def _evict(table: Table) -> None:
     """Drop the stalest of the next few nodes, with its cells."""
-    header, rows = table.header[0], table.rows
-    stalest, seen = 0, 0
+    header = table.header[0]
+    rows = table.rows
+    stalest = 0
+    seen = 0
     while seen < EVICTION_SAMPLE:
         header.hand = header.hand + 1 if header.hand + 1 < header.used else 1
         if rows[header.hand].touched:
@@ -275,5 +289,6 @@ def _evict(table: Table) -> None:
 @kernel
 def _release(table: Table, row: int) -> None:
     table.rows[row] = table.rows[0]
-    table.rows[row].link, table.header[0].free = table.header[0].free, row
+    table.rows[row].link = table.header[0].free
+    table.header[0].free = row
     mark_changed(table, row)

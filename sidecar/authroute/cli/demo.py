@@ -38,7 +38,7 @@ def command(plot: Path | None) -> None:
     for start in range(0, len(minutes), 10):
         share, routed, static = demo.totals(minutes[start : start + 10])
         bar = "█" * round(_BAR * share) + "░" * (_BAR - round(_BAR * share))
-        note = "alpha is down" * (start in demo.OUTAGE_MINUTES)
+        note = "alpha is down" if start in demo.OUTAGE_MINUTES else ""
         rows.append(
             [f"{start}-{start + 10}", bar, f"{share:.0%}", f"{static:.1%}", f"{routed:.1%}", note]
         )

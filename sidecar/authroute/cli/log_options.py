@@ -67,6 +67,6 @@ def account(log: Log) -> list[str]:
     skipped = "".join(f", {count:,} skipped for {reason}" for reason, count in log.skipped.items())
     return [
         "Columns: " + ", ".join(f"{role} = {header}" for role, header in log.mapping.items()),
-        *[f"Approved means: {', '.join(log.approved_values)}"] * bool(log.approved_values),
+        *([f"Approved means: {', '.join(log.approved_values)}"] if log.approved_values else []),
         f"Rows: {log.rows_read:,} read, {log.rows_used:,} used{skipped}",
     ]

@@ -21,7 +21,8 @@ from authroute.payments.fields import TEXT_FIELDS
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterStub
 
-_BATCH, _PATIENCE_S = 1024, 120
+_BATCH = 1024
+_PATIENCE_S = 120
 
 
 @click.command("replay")
@@ -38,7 +39,8 @@ def command(path: Path, hints: Hints, as_json: bool) -> None:
     session.call("GetStats", api.GetStatsRequest())  # before a long read, not after it
     log = read(path, hints, keep_ids=True)
     attempts, rule = number_attempts(log)
-    total, answers = int(log.rows["attempts"].sum(dtype=np.int64)), Counter[str]()
+    total = int(log.rows["attempts"].sum(dtype=np.int64))
+    answers = Counter[str]()
     outcomes = _outcomes(log, attempts)
     with session.open() as channel, terminal.progress("Teaching") as on_progress:
         try:
@@ -63,7 +65,8 @@ def _deliver(stub: RouterStub, batch: list[api.ReportOutcomeRequest]) -> Iterato
     while batch:
         request = api.ExchangeRequest(outcomes=batch)
         (response,) = stub.Exchange(iter([request]), timeout=30)
-        batch, reason = [], ""
+        batch = []
+        reason = ""
         for outcome, answer in zip(request.outcomes, response.outcomes, strict=True):
             if answer.send_again:
                 batch.append(outcome)

@@ -89,7 +89,7 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers have a core each
     if world not in _WORLDS and not Path(world).is_file():
         raise click.UsageError(f"'{world}' is neither a file nor one of: {', '.join(_WORLDS)}")
-    terminal.check_output(html, *configs, *[Path(world)] * (world not in _WORLDS))
+    terminal.check_output(html, *configs, *([] if world in _WORLDS else [Path(world)]))
     if world == "taglines":
         if specs or configs or html:
             raise click.UsageError("taglines compares three fixed methods, and has no page")

@@ -50,7 +50,7 @@ def check_output(path: Path | None, *inputs: Path) -> None:
 
 def free_name(stem: str) -> Path:
     """A page that was not asked for by name never replaces a file."""
-    names = (Path(f"{stem}{f'-{number}' * (number > 1)}.html") for number in range(1, 10_000))
+    names = (Path(f"{stem}-{n}.html" if n > 1 else f"{stem}.html") for n in range(1, 10_000))
     return next(name for name in names if not name.exists())
 
 

@@ -10,7 +10,8 @@ from authroute.config.schema import Match, bin_range
 from authroute.payments.fields import FIELDS, Kind
 from authroute.payments.tidying import tidy
 
-AMOUNT, ATTEMPT = "amount_minor", "attempt"
+AMOUNT = "amount_minor"
+ATTEMPT = "attempt"
 _LARGEST = 2**63 - 1
 
 Span = tuple[int, int]  # both ends count

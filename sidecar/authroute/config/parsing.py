@@ -68,7 +68,8 @@ def stand_in(content: bytes) -> StandIn:
 
 
 def _explain(error: Any) -> tuple[Path, str]:
-    path, cause = error["loc"], error.get("ctx", {}).get("error")
+    path = error["loc"]
+    cause = error.get("ctx", {}).get("error")
     if error["type"] == "extra_forbidden":
         kinds = [
             m for m in vars(models).values() if isinstance(m, type) and issubclass(m, Settings)

@@ -72,7 +72,8 @@ def bin_range(value: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,8})(?:-(\d{1,8}))?", value.replace(" ", ""), re.ASCII)
     if not found:
         raise ValueError("a BIN is up to 8 leading digits, or a range such as 400000-499999")
-    low, high = int(found[1].ljust(8, "0")), int((found[2] or found[1]).ljust(8, "9"))
+    low = int(found[1].ljust(8, "0"))
+    high = int((found[2] or found[1]).ljust(8, "9"))
     if low > high:
         raise ValueError(f"the range {value} is empty, so this rule can never match")
     return low, high

@@ -59,8 +59,8 @@ def receipt(answer: api.ReportOutcomeResponse) -> RenderableType:
         word(api.Disposition, answer.disposition),
         answer.reason,
         answer.decline_class and f"decline class: {answer.decline_class}",
-        "it is safe to try the next acquirer" * answer.try_next_acquirer,
-        f"wait {answer.retry_after_seconds} s before a retry" * bool(answer.retry_after_seconds),
+        "it is safe to try the next acquirer" if answer.try_next_acquirer else "",
+        f"wait {answer.retry_after_seconds} s before a retry" if answer.retry_after_seconds else "",
     )
     return line("; ".join(filter(None, remarks)))
 
@@ -198,9 +198,9 @@ def _attempt(attempt: api.Attempt) -> Iterable[RenderableType]:
             c.acquirer,
             percent(c.rate) if c.HasField("rate") else "",
             percent(c.chance),
-            percent(c.incident_chance) * (c.incident_chance >= 0.01),
-            f"{100 * c.contract_bonus:+.2f}" * bool(c.contract_bonus),
-            percent(c.fee_cost) * bool(c.fee_cost),
+            percent(c.incident_chance) if c.incident_chance >= 0.01 else "",
+            f"{100 * c.contract_bonus:+.2f}" if c.contract_bonus else "",
+            percent(c.fee_cost) if c.fee_cost else "",
             c.constraint,
         )
         for c in attempt.candidates

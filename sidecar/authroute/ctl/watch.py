@@ -67,15 +67,19 @@ def _view(first: Look, last: Look) -> Any:
 
     from authroute.ctl.screen import line, percent, stats, table, warnings
 
-    (began, old), (ended, new) = first, last
+    (began, old) = first
+    (ended, new) = last
     if first is last:
         return stats(new)
-    routed, before = new.routed - old.routed, {each.name: each for each in old.acquirers}
+    routed = new.routed - old.routed
+    before = {each.name: each for each in old.acquirers}
     rows = []
     for now in new.acquirers:
         then = before.get(now.name, api.AcquirerStats())
-        firsts, attempts = now.routed_first - then.routed_first, now.attempts - then.attempts
-        rate, bar = percent(now.approved - then.approved, attempts), 20 * firsts // max(routed, 1)
+        firsts = now.routed_first - then.routed_first
+        attempts = now.attempts - then.attempts
+        rate = percent(now.approved - then.approved, attempts)
+        bar = 20 * firsts // max(routed, 1)
         rows.append((now.name, percent(firsts, routed), f"{attempts:,}", rate, "█" * bar))
     reasons = {
         code: n - old.decision_reasons.get(code, 0) for code, n in new.decision_reasons.items()

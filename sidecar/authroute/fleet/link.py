@@ -12,15 +12,19 @@ import redis
 from authroute.fleet.address import connect
 from authroute.fleet.member import SCRIPT, Member
 
-_EVERY_S, _HURRIED_S = 0.8, 0.02
+_EVERY_S = 0.8
+_HURRIED_S = 0.02
 _MALFORMED_SHOWN_S = 60
 
 
 class Link:
     def __init__(self, url: str, member: Member, now: Callable[[], float], is_event_time: bool):
         self._script = connect(url).register_script(SCRIPT)
-        self._member, self._now, self._is_event_time = member, now, is_event_time
-        self._exchanged_at, self._malformed_at = time.monotonic(), -math.inf
+        self._member = member
+        self._now = now
+        self._is_event_time = is_event_time
+        self._exchanged_at = time.monotonic()
+        self._malformed_at = -math.inf
         self._error: str | None = None
         self.tried = asyncio.Event()
 
@@ -55,7 +59,8 @@ class Link:
             await asyncio.sleep(_HURRIED_S if is_hurried else _EVERY_S * random.uniform(0.9, 1.1))
 
     async def _exchange(self) -> None:
-        member, malformed = self._member, self._member.malformed
+        member = self._member
+        malformed = self._member.malformed
         answer = await self._script(args=member.offer(self._now(), self._is_event_time))
         for _ in member.take(answer, self._now()):
             await asyncio.sleep(0)

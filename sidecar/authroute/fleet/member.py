@@ -30,7 +30,8 @@ from authroute.routing.router import Router
 SCRIPT = files(__package__).joinpath("exchange.lua").read_text(encoding="utf-8")
 
 _BATCH_ROWS = 3000
-_FEED_KEYS, _JOINING_FEED_KEYS = 400, 5000  # others' changes taken in one exchange
+_FEED_KEYS = 400  # others' changes taken in one exchange
+_JOINING_FEED_KEYS = 5000
 _SLICE_ROWS = 1000  # payments get a turn between slices
 
 
@@ -38,8 +39,11 @@ class _Pool:
     """The exchange of one table."""
 
     def __init__(self, name: str, shared: Shared) -> None:
-        self.name, self.shared, self._sums = name, shared, shared.sums
-        self.is_joining, self._joining_keys = True, 0
+        self.name = name
+        self.shared = shared
+        self._sums = shared.sums
+        self.is_joining = True
+        self._joining_keys = 0
         self._dtype = rows.row_type(self._sums)
         self._spare = np.zeros(1, self._dtype)
         self._cursor = b"0"
@@ -87,7 +91,8 @@ class _Pool:
             yield len(part) - int(is_sound.sum())
 
     def _absorb(self, totals: Array, now: float) -> None:
-        news, wiped = np.zeros(len(totals), self._dtype), np.zeros(len(totals), np.int64)
+        news = np.zeros(len(totals), self._dtype)
+        wiped = np.zeros(len(totals), np.int64)
         if count := rows.absorb(self._sums, totals, now, news, wiped, self._spare):
             self._wiped = np.union1d(self._wiped, wiped[:count])[: 10 * _BATCH_ROWS]
         if self.shared.on_news:
@@ -97,8 +102,10 @@ class _Pool:
 class Member:
     def __init__(self, router: Router, obey: Callable[[Iterable[Command]], object]) -> None:
         self.malformed = 0
-        self._router, self._obey = router, obey
-        self._writer, self._sequence = secrets.token_hex(8), 0
+        self._router = router
+        self._obey = obey
+        self._writer = secrets.token_hex(8)
+        self._sequence = 0
         self._pools: dict[str, _Pool] = {}
         self._frozen: tuple[list[_Pool], list[Any]] | None = None
         self._commands_version = b""
@@ -116,7 +123,8 @@ class Member:
         if self._frozen is None:
             self._follow_configuration()
             self._sequence += 1
-            pools, clock = list(self._pools.values()), now if is_event_time else ""
+            pools = list(self._pools.values())
+            clock = now if is_event_time else ""
             arguments = [self._writer, self._sequence, clock, self._commands_version, self._edits()]
             self._frozen = pools, arguments + [each for pool in pools for each in pool.offer(now)]
         return self._frozen[1]
@@ -124,7 +132,8 @@ class Member:
     def take(self, answer: list[Any], now: float) -> Iterator[None]:
         """Pauses between slices of work."""
         assert self._frozen
-        (pools, _), self._frozen = self._frozen, None
+        (pools, _) = self._frozen
+        self._frozen = None
         redis_now, malformed, version, commands, tables = answer
         self.malformed += malformed
         if version != self._commands_version:
@@ -136,7 +145,8 @@ class Member:
                 yield
 
     def _follow_configuration(self) -> None:
-        old, self._pools = self._pools, {}
+        old = self._pools
+        self._pools = {}
         for name, shared in self._router.shared().items():
             is_same = name in old and old[name].shared.sums is shared.sums
             self._pools[name] = old[name] if is_same else _Pool(name, shared)

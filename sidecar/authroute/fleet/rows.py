@@ -23,7 +23,8 @@ def row_type(sums: Sums) -> np.dtype:
 @kernel
 def take_unsent(sums: Sums, now: float, out: Array) -> int:
     """Move the oldest additions to `out`. Returns how many rows that filled."""
-    table, count = sums.unsent, 0
+    table = sums.unsent
+    count = 0
     header = table.header[0]
     taken = min(header.changed, len(out))
     for number in table.changed[:taken]:
@@ -42,17 +43,20 @@ def take_unsent(sums: Sums, now: float, out: Array) -> int:
 @kernel
 def copy_seeds(sums: Sums, nodes: Array, now: float, out: Array, spare: Array) -> tuple[int, int]:
     """Copy whole keys to `out`, less what is unsent. Returns how many nodes and rows were done."""
-    rows, count = sums.known.rows, 0
+    rows = sums.known.rows
+    count = 0
     for done, node in enumerate(nodes):
         if not rows[node].touched:
             continue
-        number, first = int(np.int64(node)), count
+        number = int(np.int64(node))
+        first = count
         while number:
             if count == len(out):
                 return done, first
             out[count].key, out[count].cell = address_of(rows, number)
             _acknowledged(sums, out[count], now, out[count].sums, spare[0].sums)
-            number, count = int(np.int64(rows[number].sibling)), count + 1
+            number = int(np.int64(rows[number].sibling))
+            count = count + 1
     return len(nodes), count
 
 
@@ -60,10 +64,13 @@ def copy_seeds(sums: Sums, nodes: Array, now: float, out: Array, spare: Array) -
 def absorb(sums: Sums, totals: Array, now: float, news: Array, wiped: Array, spare: Array) -> int:
     """Take in totals, which come a key at a time with the node first. `news` gets what each row
     adds to what was known. Keys that Redis has forgotten go to `wiped`; returns how many."""
-    known, is_wiped, count = sums.known, False, 0
+    known = sums.known
+    is_wiped = False
+    count = 0
     for i, total in enumerate(totals):
         change = news[i]
-        change.key, change.cell = total.key, total.cell
+        change.key = total.key
+        change.cell = total.cell
         _acknowledged(sums, total, now, change.sums, spare[0].sums)
         fade_into(total.sums, total, sums.fade, now)
         if not total.cell:

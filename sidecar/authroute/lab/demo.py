@@ -12,10 +12,13 @@ from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterStub
 
 OUTAGE_MINUTES = range(50, 70)
-_MINUTES, _STEP_S, _PER_STEP = 120, 2, 20
+_MINUTES = 120
+_STEP_S = 2
+_PER_STEP = 20
 PAYMENTS = _MINUTES * 60 // _STEP_S * _PER_STEP
 _ACQUIRERS = ("alpha", "beta")
-_COUNTRIES, _SHARES = ("US", "DE", "BR"), (0.5, 0.25, 0.25)
+_COUNTRIES = ("US", "DE", "BR")
+_SHARES = (0.5, 0.25, 0.25)
 _RATES = np.array([(0.88, 0.84), (0.86, 0.83), (0.74, 0.84)])
 
 
@@ -26,13 +29,16 @@ class Minute(NamedTuple):
 
 
 def drive(stub: RouterStub) -> Iterator[Minute]:
-    rng, outcomes = np.random.default_rng(1), list[api.ReportOutcomeRequest]()
+    rng = np.random.default_rng(1)
+    outcomes = list[api.ReportOutcomeRequest]()
     requests = queue.SimpleQueue[api.ExchangeRequest | None]()
     responses = stub.Exchange(iter(requests.get, None))
     for minute in range(_MINUTES):
-        rates, sums = _RATES * (minute not in OUTAGE_MINUTES, 1), np.zeros(3)
+        rates = _RATES * (minute not in OUTAGE_MINUTES, 1)
+        sums = np.zeros(3)
         for second in range(60 * minute, 60 * minute + 60, _STEP_S):
-            now, countries = 1000 * (START_S + second), rng.choice(3, _PER_STEP, p=_SHARES)
+            now = 1000 * (START_S + second)
+            countries = rng.choice(3, _PER_STEP, p=_SHARES)
             message = api.ExchangeRequest(outcomes=outcomes)
             for number, country in enumerate(countries):
                 card = str(410_000 + 100 * country + rng.integers(30))
@@ -41,7 +47,8 @@ def drive(stub: RouterStub) -> Iterator[Minute]:
                 )
                 message.routes.add(payment=payment, acquirers=_ACQUIRERS, time_unix_ms=now)
             requests.put(message)
-            approves, outcomes = rng.random((_PER_STEP, 1)) < rates[countries], []
+            approves = rng.random((_PER_STEP, 1)) < rates[countries]
+            outcomes = []
             for decision, would in zip(next(responses).routes, approves, strict=True):
                 acquirer = decision.acquirers[0]
                 is_approved = would[_ACQUIRERS.index(acquirer)]

@@ -14,7 +14,9 @@ from authroute.lab.page import Page
 
 HOUR_MS = 3_600_000
 SCOPES = ("issuer_country", "issuer", "variant", "interaction", "merchant")
-_LARGEST_PLACES, _MOST_CELLS, _MOST_SHOWN = 30, 4_000_000, 20
+_LARGEST_PLACES = 30
+_MOST_CELLS = 4_000_000
+_MOST_SHOWN = 20
 _FALL = 0.6  # the scan looks for a rate of about this much of the usual
 _LEAST_FALL = 0.15  # of the others, to say that they fell too
 _LEAST_EVIDENCE = 12.0  # in nats, above the logarithm of the cells scanned
@@ -48,9 +50,11 @@ def find_incidents(
         _add_up(traffic, hour, usual, place, sums)
         threshold = _LEAST_EVIDENCE + math.log(sums[..., 0].size)
         for where, acquirer in np.argwhere(sums[:-1, :, :, 0].any(axis=2)):
-            own, others = sums[where, acquirer], sums[where].sum(axis=0) - sums[where, acquirer]
+            own = sums[where, acquirer]
+            others = sums[where].sum(axis=0) - sums[where, acquirer]
             for evidence, first, end in _falls(own.copy(), threshold):
-                during, rest = own[first:end].sum(axis=0), others[first:end].sum(axis=0)
+                during = own[first:end].sum(axis=0)
+                rest = others[first:end].sum(axis=0)
                 outside = own.sum(axis=0) - during
                 incident = {
                     "acquirer": acquirers[acquirer],

@@ -55,7 +55,8 @@ class Page:
     """Blocks appear in the order in which they are added."""
 
     def __init__(self, title: str, subtitle: str = "") -> None:
-        self._title, self._subtitle = title, subtitle
+        self._title = title
+        self._subtitle = subtitle
         self._blocks: list[dict[str, Any]] = []
 
     def headline(self, text: str, detail: str = "", tone: Tone = "neutral") -> None:

@@ -8,7 +8,8 @@ from authroute.arrays.types import Array
 from authroute.lab.page import COLOURS, Page
 
 TRAITS = ("payments a day", "switch rate, %", "rate difference, points")
-_MOST_CLUSTERS, _MOST_FITTED = 12, 20_000
+_MOST_CLUSTERS = 12
+_MOST_FITTED = 20_000
 
 
 class Profile(NamedTuple):
@@ -19,7 +20,8 @@ class Profile(NamedTuple):
 
 def traits_of(volumes: Array, gaps: Array) -> Array:
     """From [day, BIN] arrays. `gaps` is one acquirer's rate less another's, or NaN if unknown."""
-    signs, known = np.sign(gaps), ~np.isnan(gaps)
+    signs = np.sign(gaps)
+    known = ~np.isnan(gaps)
     pairs = (known[1:] & known[:-1]).sum(axis=0)
     switch = (signs[1:] * signs[:-1] < 0).sum(axis=0) / np.maximum(pairs, 1)
     weights = volumes * known

@@ -84,7 +84,9 @@ class Constraint(IntEnum):
     TRIED = 4
 
 
-_LEARNED, _STATIC, _FALLBACK = 1, 2, 3
+_LEARNED = 1
+_STATIC = 2
+_FALLBACK = 3
 _DECISIONS = {
     Reason.OFF: "routing is switched off for this rule",
     Reason.SHADOW: "this rule is in shadow mode",

@@ -42,6 +42,7 @@ FINDING = np.dtype(
         ("is_done", "?"),
         ("is_first", "?"),  # nothing had been heard of its try
         ("is_lesson", "?"),  # to be learned from now
+        ("is_alarming", "?"),  # it raised an alarm
         ("counted_before", "u1"),  # a Result, or 0
         ("slot", "i4"),  # of a lesson's entry
     ]
@@ -83,7 +84,7 @@ def enter(
         if finding.is_done or not payment.id:
             continue
         if outcome.verdict > Verdict.DUPLICATE:
-            _raise_alarm(ledger.entries, payment, outcome)
+            finding.is_alarming = _raise_alarm(ledger.entries, payment, outcome)
             finding.is_done = True
         else:
             finding.is_done = _enter_one(ledger, began, is_saving, payment, outcome, finding)
@@ -196,19 +197,23 @@ def _enter_one(
         entry.learned = outcome.result if is_news else learned
         entry.note = note
         entry.alarm = max(alarm, _alarm_of(outcome))
+        finding.is_alarming = entry.alarm > alarm
     else:
-        _raise_alarm(entries, payment, outcome)
+        finding.is_alarming = _raise_alarm(entries, payment, outcome)
     return True
 
 
 @kernel
-def _raise_alarm(entries: Recent, payment: Record, outcome: Record) -> None:
+def _raise_alarm(entries: Recent, payment: Record, outcome: Record) -> bool:
+    """Says whether that was news."""
     alarm = _alarm_of(outcome)
-    if alarm and alarm > _story(entries, payment).alarm:
-        entry = entries.records[remember(entries, _digest(payment))]
-        entry.acquirer = entry.attempt = entry.counted = entry.learned = entry.note = 0
-        entry.is_first = False
-        entry.alarm = alarm
+    if not alarm or alarm <= _story(entries, payment).alarm:
+        return False
+    entry = entries.records[remember(entries, _digest(payment))]
+    entry.acquirer = entry.attempt = entry.counted = entry.learned = entry.note = 0
+    entry.is_first = False
+    entry.alarm = alarm
+    return True
 
 
 @kernel

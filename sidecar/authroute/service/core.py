@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import structlog
 
-from authroute.payments.batches import Routes
+from authroute.payments.batches import Outcomes, Routes
 from authroute.payments.masking import scrub
 from authroute.payments.reasons import Reason, Verdict
 from authroute.routing.commands import Command, dump
@@ -98,7 +98,7 @@ class Core:
             routes = read_routes(requests, self.clock.stamp(requests), self.setup.fallback)
             self.state.route(routes)
             response = route_answers(routes)
-            self.keeper.append(routes_entry(routes))
+            self.keeper.append(routes_entry(routes), is_vital=False)
             self.latest_routes.append(routes)
         except OddMenuError as error:
             return self._route_around(requests, error.is_odd)
@@ -151,6 +151,9 @@ class Core:
         findings = self.state.settle(batch, is_saving)
         if is_saving:
             self.keeper.append(outcomes_entry(batch))
+        elif (alarming := findings["is_alarming"]).any():  # written once the disk is back
+            alarms = Outcomes(batch.payments[alarming], batch.outcomes[alarming], batch.reports)
+            self.keeper.append(outcomes_entry(alarms), is_vital=False)
         for report, own in enumerate(advice):
             for code in own.unknown_codes:
                 is_own = batch.outcomes["report"] == report

@@ -18,9 +18,9 @@ class Loading:
     def __init__(self, setup: Setup, drains: list[Window]) -> None:
         self.setup = setup
         self.reasons: Counter[Reason] = Counter()
-        self.outcomes = 0
+        self.outcomes = 0  # put off, and not handed over
         # Outcomes that may forbid a retry. Clients send each again and again, so this is a set.
-        self.heard: dict[bytes, None] = {}
+        self._heard: dict[bytes, None] = {}
         self._drains = drains
 
     def exchange(
@@ -31,10 +31,15 @@ class Loading:
         self.reasons.update(reason for _, reason in answers)
         self.outcomes += len(outcomes)
         for outcome in outcomes:
-            has_room = len(self.heard) < _MOST_HEARD and outcome.ByteSize() <= _MOST_OUTCOME_BYTES
+            has_room = len(self._heard) < _MOST_HEARD and outcome.ByteSize() <= _MOST_OUTCOME_BYTES
             if has_room and outcome.result != api.RESULT_NOT_SENT:
-                self.heard[outcome.SerializeToString()] = None
+                self._heard[outcome.SerializeToString()] = None
         return api.ExchangeResponse(
             routes=[answer for answer, _ in answers],
             outcomes=[rejection(Verdict.LOADING)] * len(outcomes),
         )
+
+    def take_heard(self, most: int) -> list[api.ReportOutcomeRequest]:
+        taken = [self._heard.popitem()[0] for _ in range(min(most, len(self._heard)))]
+        self.outcomes -= len(taken)
+        return list(map(api.ReportOutcomeRequest.FromString, taken))

@@ -36,15 +36,12 @@ class Service(RouterServicer):
         self._desk: Desk | None = None
         self._loading = loading
 
-    def open(self, core: "Core", desk: "Desk") -> None:
+    async def open(self, core: "Core", desk: "Desk") -> None:
         loading = self._loading
-        heard = list(loading.heard)
-        for start in range(0, len(heard), MAX_BATCH):
-            core.heed(
-                list(map(api.ReportOutcomeRequest.FromString, heard[start : start + MAX_BATCH]))
-            )
-        loading.heard.clear()
-        core.state.totals.add(Verdict.LOADING, loading.outcomes - len(heard))
+        while heard := loading.take_heard(_SLICE):
+            core.heed(heard)
+            await asyncio.sleep(0)
+        core.state.totals.add(Verdict.LOADING, loading.outcomes)
         for reason, count in loading.reasons.items():
             core.state.totals.add(reason, count)
         self.core = core

@@ -56,7 +56,7 @@ async def run(
         if options.fleet:
             await _join_fleet(options.fleet, options.clock == "event", core, service, tasks)
         service.problems.sources.append(NameCheck(core).problems)
-        service.open(core, Desk(core, Folder(options.state_dir)))
+        await service.open(core, Desk(core, Folder(options.state_dir)))
         backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
         service.gauges.append((*backlog, lambda: core.keeper.backlog))
         _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())

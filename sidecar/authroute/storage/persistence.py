@@ -26,7 +26,7 @@ class Unkept:
         self.found: dict[str, str] = {}
         self.backlog = 0
 
-    def append(self, entry: Entry) -> None: ...
+    def append(self, entry: Entry, is_vital: bool = True) -> None: ...
 
     def is_saving(self) -> bool:
         return False

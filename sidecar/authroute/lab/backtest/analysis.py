@@ -35,19 +35,22 @@ def backtest(
     is_weighted = has_probabilities(log)
     if not is_weighted:
         log.rows.pop("probability", None)
-    strata, acquirers = stratify(log, attempt == 0), overview.by_acquirer(log)
+    strata = stratify(log, attempt == 0)
+    acquirers = overview.by_acquirer(log)
     obstacle = _obstacle(acquirers, strata)
     menus = find_menus(strata, log.segments) if is_weighted else None
     can_weigh = (
         menus is not None and menus["segment"].unique_counts().to_numpy().max() <= MAX_OPTIONS
     )
-    segments, gains = payments_with(log.segments.to_dict(as_series=False)), {}
+    segments = payments_with(log.segments.to_dict(as_series=False))
+    gains = {}
     for number, name in enumerate(() if obstacle else names):
         weighting = Weighting(menus) if can_weigh and menus is not None else None
         gains[name] = estimate_gain(name, strata, segments, weighting)
         on_progress((number + 1) / len(names))
     verdict, reason = ("cannot-tell", obstacle) if obstacle else _verdict(gains[strategies.DEFAULT])
-    by_segment, traits = overview.by_segment(log, strata), overview.bin_traits(log, list(acquirers))
+    by_segment = overview.by_segment(log, strata)
+    traits = overview.bin_traits(log, list(acquirers))
     profile = (profile_of(traits[0]), traits[1]) if traits else None
     figures = {
         "verdict": verdict,

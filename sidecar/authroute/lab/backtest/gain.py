@@ -38,7 +38,8 @@ def estimate_gain(
                 pl.col("approved").sum() / pl.col("attempts").sum(),
             )
         )
-        attempts, approved = cells["attempts"].to_numpy(), cells["approved"].to_numpy()
+        attempts = cells["attempts"].to_numpy()
+        approved = cells["approved"].to_numpy()
         moved = chances * total - attempts
         rate = (approved + _PRIOR_ATTEMPTS * pooled) / (attempts + _PRIOR_ATTEMPTS)
         spread = rate * (1 - rate) * total / np.maximum(total - 1, 1)

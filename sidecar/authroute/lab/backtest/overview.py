@@ -20,7 +20,8 @@ _SHOWN_FIELDS = (
     "issuer",
     "bin",
 )
-_MOST_VALUES, _MOST_PROFILE_CELLS = 8, 4_000_000
+_MOST_VALUES = 8
+_MOST_PROFILE_CELLS = 4_000_000
 _COMPARABLE_SHARE = 0.01  # of an acquirer's payments
 
 

@@ -23,7 +23,7 @@ def acquirer_table(figures: dict[str, Any]) -> Table:
 def gain_table(figures: dict[str, Any]) -> Table:
     rows = [
         [
-            name + " (default)" * (name == strategies.DEFAULT),
+            f"{name} (default)" if name == strategies.DEFAULT else name,
             f"{each['gain_points']:+.2f}",
             "{:+.2f} to {:+.2f}".format(*each["interval"]),
             f"{each['extra_approvals']:+,}",

@@ -17,7 +17,8 @@ _LESSON = 65_536
 class Rehearsal:
     def __init__(self, strategy: str, segments: Array, taught_share: float) -> None:
         self._router = Router(Config(strategy=strategy), Tables(6 * len(segments) + 1000))
-        self._segments, self._taught_share = segments, taught_share
+        self._segments = segments
+        self._taught_share = taught_share
         self._rng = np.random.default_rng(0)
 
     def weigh(self, cells: pl.DataFrame, time: float) -> tuple[Array, Array]:
@@ -26,7 +27,8 @@ class Rehearsal:
         own, first, stratum, sizes = np.unique(segment, True, True, True)
         place = np.arange(len(segment)) - first[stratum]
         payments = self._segments[own]
-        payments["candidates"], payments["time"] = sizes, time
+        payments["candidates"] = sizes
+        payments["time"] = time
         options = np.zeros((len(own), sizes.max(initial=1)), OPTION)
         options["acquirer"][stratum, place] = cells["acquirer"].to_numpy() + 1
         self._router.weigh(payments, options, np.zeros(len(own), DECISION))
@@ -34,7 +36,8 @@ class Rehearsal:
 
     def study(self, cells: pl.DataFrame, chances: Array, wanted: Array, time: float) -> None:
         """It sees an acquirer's outcomes only up to the number that it would have sent there."""
-        attempts, approved = cells["attempts"].to_numpy(), cells["approved"].to_numpy()
+        attempts = cells["attempts"].to_numpy()
+        approved = cells["approved"].to_numpy()
         seen = np.minimum(wanted, attempts) * self._taught_share
         seen = np.minimum(seen + self._rng.random(len(seen)), attempts).astype(np.int64)
         wins = self._rng.hypergeometric(
@@ -43,15 +46,18 @@ class Rehearsal:
         cell = np.repeat(np.arange(len(seen)), seen)
         has_won = np.arange(len(cell)) - (seen.cumsum() - seen)[cell] < wins[cell]
         order = self._rng.permutation(len(cell))
-        segment, acquirer = cells["segment"].to_numpy(), cells["acquirer"].to_numpy() + 1
+        segment = cells["segment"].to_numpy()
+        acquirer = cells["acquirer"].to_numpy() + 1
         offered = np.bincount(segment).astype(np.uint8)
         for start in range(0, len(order), _LESSON):
             rows = order[start : start + _LESSON]
             own = cell[rows]
-            payments, outcomes = self._segments.take(segment[own]), np.zeros(len(own), OUTCOME)
+            payments = self._segments.take(segment[own])
+            outcomes = np.zeros(len(own), OUTCOME)
             payments["advised"] = outcomes["acquirer"] = acquirer[own]
             payments["time"] = outcomes["time"] = time
-            payments["chance"], payments["candidates"] = chances[own], offered[segment[own]]
+            payments["chance"] = chances[own]
+            payments["candidates"] = offered[segment[own]]
             outcomes["result"] = np.where(has_won[rows], Result.APPROVED, Result.DECLINED)
             outcomes["teaches"] = True
             self._router.learn(payments, outcomes)

@@ -15,7 +15,9 @@ from authroute.payments.fields import MAX_OPTIONS
 
 _PERIODS = (128, 64, 32, 16, 8)
 _KEPT = 0.8  # of the comparisons that the longest periods allow
-_LEAST_SHARE, _LEAST_ATTEMPTS = 0.02, 30  # an acquirer needs one of these to count as used
+# An acquirer needs one of these to count as used.
+_LEAST_SHARE = 0.02
+_LEAST_ATTEMPTS = 30
 _KEYS = ["segment", "acquirer"]
 WEIGHTED = ("weight", "weighted_wins", "squares", "squared_wins")
 
@@ -46,14 +48,16 @@ def stratify(log: Log, is_first: Array) -> Strata:
     finest = [
         _summed(_frame(log, np.flatnonzero((period == p) & is_first))) for p in range(len(starts))
     ]
-    chosen, least = None, 0.0
+    chosen = None
+    least = 0.0
     for count in reversed(_PERIODS):
         size = -(-len(finest) // count)
         joined = (_summed(pl.concat(finest[p : p + size])) for p in range(0, len(finest), size))
         strata = _strata(list(map(_marked, joined)), (starts[::size] / 1000).tolist(), True)
         if strata.compared < least:
             break
-        chosen, least = strata, least or _KEPT * strata.compared
+        chosen = strata
+        least = least or _KEPT * strata.compared
     assert chosen
     return chosen
 
@@ -79,7 +83,8 @@ def _frame(log: Log, rows: Array) -> pl.DataFrame:
 
 def _summed(frame: pl.DataFrame) -> pl.DataFrame:
     if "probability" in frame.columns:
-        chance, counts = pl.col("probability"), (pl.col("attempts"), pl.col("approved"))
+        chance = pl.col("probability")
+        counts = (pl.col("attempts"), pl.col("approved"))
         sums = (count / chance**power for power in (1, 2) for count in counts)
         frame = frame.with_columns(**dict(zip(WEIGHTED, sums, strict=True))).drop("probability")
     return frame.group_by(_KEYS).sum()
@@ -100,14 +105,18 @@ def _marked(period: pl.DataFrame) -> pl.DataFrame:
 
 def _random_folds(log: Log, is_first: Array) -> list[pl.DataFrame]:
     """File order would not do: a file may be sorted by its outcomes."""
-    frame, rng = _frame(log, np.flatnonzero(is_first)), np.random.default_rng(0)
+    frame = _frame(log, np.flatnonzero(is_first))
+    rng = np.random.default_rng(0)
     others = [name for name in frame.columns if name not in ("attempts", "approved")]
     frame = frame.group_by(others).sum().sort(others)
     wins = frame["approved"].to_numpy()
-    losses, folds = frame["attempts"].to_numpy() - wins, []
+    losses = frame["attempts"].to_numpy() - wins
+    folds = []
     for left in range(_PERIODS[-2], 0, -1):
-        won, lost = rng.binomial(wins, 1 / left), rng.binomial(losses, 1 / left)
-        wins, losses = wins - won, losses - lost
+        won = rng.binomial(wins, 1 / left)
+        lost = rng.binomial(losses, 1 / left)
+        wins = wins - won
+        losses = losses - lost
         fold = frame.with_columns(attempts=won + lost, approved=won).filter(pl.col("attempts") > 0)
         folds.append(_summed(fold))
     return folds

@@ -60,7 +60,9 @@ class Weighting:
     def estimates(self) -> dict[str, Any]:
         """Approval rates, as fractions, with 95% intervals."""
         count, approved, weight, wins, squares, squared_wins, robust, robust_squares = self._sums
-        ips, snips, dr = wins / count, wins / max(weight, 1e-300), robust / count
+        ips = wins / count
+        snips = wins / max(weight, 1e-300)
+        dr = robust / count
         variances = {
             "ips": (ips, (squared_wins / count - ips**2) / count),
             "snips": (

@@ -88,7 +88,10 @@ def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
 
 class _Reader:
     def __init__(self, headers: dict[str, str], hints: Hints, times: TimeReader, keep_ids: bool):
-        self._headers, self._hints, self._times, self._keep_ids = headers, hints, times, keep_ids
+        self._headers = headers
+        self._hints = hints
+        self._times = times
+        self._keep_ids = keep_ids
         self._fields = [role for role in SEGMENT_ROLES if role in headers]
         self._words = {role: Vocabulary(role) for role in ("acquirer", *self._fields)}
         self._statuses = Statuses(headers.get("approved", ""), hints.approved_values)
@@ -97,7 +100,8 @@ class _Reader:
         self._parts: dict[str, list[Array]] = {}
         self._segments = pl.DataFrame()
         self._ids: list[pl.Series] = []
-        self._read, self._skipped = 0, Counter[str]()
+        self._read = 0
+        self._skipped = Counter[str]()
         self._skipped_counts = np.zeros(2, np.int64)
 
     def add(self, frame: pl.DataFrame) -> None:
@@ -116,10 +120,8 @@ class _Reader:
         faults = self._read_results(frame, rows) | {"no acquirer": rows["acquirer"] < 0}
         if "time" in self._headers:
             times = self._times.read(self._time_texts(frame))
-            faults["no readable time"], rows["time"] = (
-                times.is_null().to_numpy(),
-                times.fill_null(0).to_numpy(),
-            )
+            faults["no readable time"] = times.is_null().to_numpy()
+            rows["time"] = times.fill_null(0).to_numpy()
         if "probability" in self._headers:
             rows["probability"] = fractions(frame["probability"])
         if "attempt" in self._headers:
@@ -148,7 +150,7 @@ class _Reader:
         rows = {name: np.concatenate(self._parts.pop(name)) for name in list(self._parts)}
         if not len(rows.get("segment", ())):
             reasons = ", ".join(f"{n:,} with {reason}" for reason, n in (+self._skipped).items())
-            raise LogError(f"there are no usable rows{': ' * bool(reasons)}{reasons}")
+            raise LogError(f"there are no usable rows{': ' if reasons else ''}{reasons}")
         if self._skipped["no readable time"] > self._read / 2:
             raise LogError(
                 f"most values of '{self._headers['time']}' cannot be read as times. Write them "
@@ -214,7 +216,8 @@ class _Reader:
         if "rate" in self._headers:
             rates = fractions(frame["rate"])
             rates = rates / 100 if np.nanmax(rates, initial=0) > 1 else rates
-            rows["rate"], approved = rates, np.nan_to_num(rates * attempts, nan=-1).round()
+            rows["rate"] = rates
+            approved = np.nan_to_num(rates * attempts, nan=-1).round()
         elif self._count and not self._has_statuses:
             approved = lookup(frame["approved"], self._count, pl.Int32)
         else:
@@ -229,7 +232,8 @@ class _Reader:
             faults["more approvals than attempts"] = np.greater(approved, attempts)
             faults["no attempts"] = attempts == 0
         dtype = np.int32 if self._count else np.int8
-        rows["attempts"], rows["approved"] = attempts.astype(dtype), approved.astype(dtype)
+        rows["attempts"] = attempts.astype(dtype)
+        rows["approved"] = approved.astype(dtype)
         return faults
 
     def _time_texts(self, frame: pl.DataFrame) -> pl.Series:

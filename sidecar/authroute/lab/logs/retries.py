@@ -11,7 +11,8 @@ _RETRY_WITHIN_MS = 60_000
 
 def number_attempts(log: Log) -> tuple[Array, str]:
     """Each row's attempt, from 0, and the rule that was used."""
-    rows, none = log.rows, np.zeros(log.rows_used, np.uint8)
+    rows = log.rows
+    none = np.zeros(log.rows_used, np.uint8)
     if "attempt" in rows:
         first = min(rows["attempt"].min(), 1)
         return rows["attempt"] - first, f"'{log.mapping['attempt']}' above {first} is a retry"
@@ -43,7 +44,8 @@ def _follow(rows: dict[str, Array], payment: Array, is_known: Array, within_ms: 
         order = (
             keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
         )
-        own, times = own[order], times[order]
+        own = own[order]
+        times = times[order]
         is_retry = (np.diff(payment[own]) == 0) & (np.diff(times) <= within_ms)
         is_retry &= rows["approved"][own[:-1]] == 0
         places = np.arange(1, len(own))

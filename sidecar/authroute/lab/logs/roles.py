@@ -116,4 +116,4 @@ def _named(headers: Sequence[str], role: str, wanted: str) -> int:
 
 
 def _listed(headers: Sequence[str]) -> str:
-    return ", ".join(header[:40] for header in headers[:40]) + " ..." * (len(headers) > 40)
+    return ", ".join(header[:40] for header in headers[:40]) + (" ..." if len(headers) > 40 else "")

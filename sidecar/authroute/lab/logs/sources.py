@@ -16,8 +16,10 @@ import polars as pl
 
 from authroute.lab.logs.roles import LogError, familiarity
 
-_CHUNK_CHARACTERS, _CHUNK_ROWS = 24 << 20, 500_000
-_HEAD_BYTES, _HEAD_ROWS = 1 << 20, 50
+_CHUNK_CHARACTERS = 24 << 20
+_CHUNK_ROWS = 500_000
+_HEAD_BYTES = 1 << 20
+_HEAD_ROWS = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 Chunks = Iterator[tuple[pl.DataFrame, float]]  # with the share of the file read so far
@@ -59,7 +61,8 @@ def open_source(path: Path, overrides: Mapping[str, str], sheet: str | None) -> 
 
 class _Text:
     def __init__(self, path: Path, is_gzip: bool) -> None:
-        self._path, self._is_gzip = path, is_gzip
+        self._path = path
+        self._is_gzip = is_gzip
         with path.open("rb") as file:
             head = self._unpacked(file).read(_HEAD_BYTES)
         whole = head if len(head) < _HEAD_BYTES else head[: head.rfind(b"\n") + 1 & ~1]
@@ -135,7 +138,8 @@ def _json_lines(text: _Text) -> Source:
 
 def _parquet(path: Path) -> Source:
     table = pl.scan_parquet(path, glob=False)
-    headers, height = table.collect_schema().names(), table.select(pl.len()).collect().item()
+    headers = table.collect_schema().names()
+    height = table.select(pl.len()).collect().item()
 
     def chunks(columns: list[int]) -> Chunks:
         chosen = table.select(pl.nth(index).alias(str(index)) for index in columns)

@@ -48,7 +48,8 @@ class TimeReader:
         # Day-and-month forms come first: %Y alone would also accept a two-digit day.
         dates = (*short, *_DATES, *_SPELT_DATES)
         clocks = [s + c + z for z, c, s in itertools.product(_ZONES, _CLOCKS, (" ", "T", ", "))]
-        self._dates, self._clocks = dates, ["", *clocks]
+        self._dates = dates
+        self._clocks = ["", *clocks]
         self._found: list[str] = []
 
     def read(self, column: pl.Series) -> pl.Series:
@@ -58,11 +59,13 @@ class TimeReader:
         texts = column.cast(pl.String)
         times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
         unread = texts.is_not_null().arg_true()
-        formats, hopeless = list(self._found), 0
+        formats = list(self._found)
+        hopeless = 0
         while len(unread) and hopeless < _MOST_TRIES:
             rest = texts.gather(unread)
             if not (spelling := formats.pop(0) if formats else self._discover(rest[0])):
-                unread, hopeless = unread.filter(rest != rest[0]), hopeless + 1
+                unread = unread.filter(rest != rest[0])
+                hopeless = hopeless + 1
                 continue
             read = _parse(rest, spelling)
             times = times.scatter(unread, read)
@@ -90,7 +93,8 @@ def _parse(texts: pl.Series, spelling: str) -> pl.Series:
             texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         )
     if spelling.endswith("%H"):
-        texts, spelling = texts + ":00", f"{spelling}:%M"
+        texts = texts + ":00"
+        spelling = f"{spelling}:%M"
     times = texts.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch(
         "ms"
     )

@@ -104,7 +104,8 @@ class Statuses:
     """With values given as approved, all other final values are declines."""
 
     def __init__(self, header: str, approved: Collection[str]) -> None:
-        self._header, self._approved = header, set(map(_word, approved))
+        self._header = header
+        self._approved = set(map(_word, approved))
         self._is_code = plain(header) in ("responsecode", "response", "resultcode")
         self.seen: dict[Status, set[str]] = {status: set() for status in Status}
 

@@ -13,7 +13,9 @@ from authroute.lab.report.journals import Journals
 from authroute.payments.reasons import Group, Reason, Result, code
 
 TEXTS = (*SCOPES, "currency")
-_STEPS_S, _MOST_STEPS, _MOST_LOOKS = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800), 120, 16
+_STEPS_S = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800)
+_MOST_STEPS = 120
+_MOST_LOOKS = 16
 _approved = pl.col("result") == Result.APPROVED
 
 
@@ -22,9 +24,11 @@ def report(journals: Journals) -> dict[str, Any]:
     config = Config.model_validate(
         {k: v for k, v in journals.config.items() if k in ("acquirers", "margin_percent")}
     )
-    decisions, outcomes = journals.decisions, journals.outcomes
+    decisions = journals.decisions
+    outcomes = journals.outcomes
     payments = uplift.compared_payments(journals, config)
-    approval, split = uplift.difference(payments, pl.col("approved")), uplift.split_check(payments)
+    approval = uplift.difference(payments, pl.col("approved"))
+    split = uplift.split_check(payments)
     verdict, reason = _verdict(payments, approval, split)
     totals = outcomes.group_by("acquirer").agg(attempts=pl.len(), approved=_approved.sum())
     declines = outcomes.filter(~_approved).select(
@@ -103,7 +107,9 @@ def _verdict(
 
 
 def _reconciliation(journals: Journals) -> dict[str, int]:
-    decisions, outcomes, attempt = journals.decisions, journals.outcomes, ["payment", "attempt"]
+    decisions = journals.decisions
+    outcomes = journals.outcomes
+    attempt = ["payment", "attempt"]
     unanswered = decisions.join(outcomes, attempt, "anti")
     to_nobody = unanswered["advised"].null_count()
     orphans = outcomes.join(decisions, attempt, "anti")

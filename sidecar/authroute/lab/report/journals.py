@@ -41,26 +41,32 @@ def read_journals(
     files: Sequence[Path], texts: Sequence[str], on_progress: Callable[[float], object]
 ) -> Journals:
     """`texts` are the TEXT_FIELDS to keep. Both tables have `payment`, a digest of the id."""
-    journals, decisions, outcomes, latest = Journals(), [], [], 0.0
+    journals = Journals()
+    decisions = []
+    outcomes = []
+    latest = 0.0
     routes: list[tuple[Routes, dict[str, Any]]] = []
     reports: list[Outcomes] = []
     context: dict[str, Any] = _LOST_CONTEXT
     done = 0
     for frame in read_frames(files, journals.damage.append):
         if frame.kind == Kind.CONTEXT:
-            context, done = frame.meta, done + 1
+            context = frame.meta
+            done = done + 1
             on_progress(min(done / len(files), 1))
         elif frame.kind == Kind.ROUTES:
             routes.append((routes_of(frame), context))
             journals.versions.add(context["version"])
             if (time := routes[-1][0].payments["time"][-1]) >= latest:
-                journals.config, latest = context["config"], time
+                journals.config = context["config"]
+                latest = time
         elif frame.kind == Kind.OUTCOMES:
             reports.append(outcomes_of(frame))
         if len(routes) + len(reports) > 2000:
             decisions.append(_decisions(routes, texts))
             outcomes.append(_outcomes(reports))
-            routes, reports = [], []
+            routes = []
+            reports = []
     every = pl.concat([*decisions, _decisions(routes, texts)]).sort("time")
     # An answer of nobody does not replace the one that the gateway acted on.
     latest_first = every.reverse().sort(pl.col("advised").is_null(), maintain_order=True)
@@ -78,9 +84,8 @@ def read_journals(
 def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     counts["outcomes received"] = outcomes.height
     for verdict, count in outcomes["verdict"].value_counts().sort("verdict").iter_rows():
-        counts[
-            f"outcomes {'rejected as ' * (verdict > Verdict.DUPLICATE)}{code(Verdict(verdict))}"
-        ] = count
+        kind = "outcomes rejected as" if verdict > Verdict.DUPLICATE else "outcomes"
+        counts[f"{kind} {code(Verdict(verdict))}"] = count
     valid = outcomes.filter(
         pl.col("verdict") <= Verdict.DUPLICATE, pl.col("result") != Result.PENDING
     )

@@ -42,7 +42,9 @@ def difference_table(figures: dict[str, Any]) -> Table:
 
 
 def remarks(figures: dict[str, Any]) -> list[str]:
-    split, shadow, lines = figures["split"], figures["shadow"], []
+    split = figures["split"]
+    shadow = figures["shadow"]
+    lines = []
     if split["live"] + split["holdout"]:
         lines.append(
             f"Split check: {split['live']:,} rollout ids are live, where "
@@ -129,10 +131,8 @@ def _add_acquirers(page: Page, figures: dict[str, Any]) -> None:
     counts = {name: np.zeros((2, len(periods))) for name in figures["acquirers"]}
     for row in figures["timeline"]:
         counts[row["acquirer"]][:, periods[row["time"]]] = row["attempts"], row["approved"]
-    times, total = (
-        list(map(datetime.fromisoformat, periods)),
-        sum(own[0] for own in counts.values()),
-    )
+    times = list(map(datetime.fromisoformat, periods))
+    total = sum(own[0] for own in counts.values())
     with page.plot("First attempts over time, in UTC", 2, 1, 4.4, sharex=True) as (shares, rates):
         for name, (attempts, approved) in list(counts.items())[: len(COLOURS)]:
             shares.plot(times, 100 * attempts / total, label=label(name), marker=".", markersize=2)

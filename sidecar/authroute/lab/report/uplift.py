@@ -18,7 +18,8 @@ from authroute.routing.controls import fees
 from authroute.statistics import sequential
 from authroute.statistics.proportions import normal_below
 
-_SPLIT_ALARM, _APPROVAL_SPREAD = 0.001, 0.36
+_SPLIT_ALARM = 0.001
+_APPROVAL_SPREAD = 0.36
 _SMALLEST_GAIN = 0.005  # what "more payments needed" plans for, when the estimate is smaller
 _GROUPS = (Group.LIVE, Group.HOLDOUT)
 _FIRST = ("lot", "group", "live_share", "holdout_share")
@@ -51,7 +52,8 @@ def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
         .unique("payment", keep="first", maintain_order=True)
     )
     both = firsts.filter(pl.col("group") <= Group.HOLDOUT, pl.min_horizontal(_FIRST[2:]) > 0)
-    live, holdout = pl.col("live_share"), pl.col("holdout_share")
+    live = pl.col("live_share")
+    holdout = pl.col("holdout_share")
     live_chance = live / (live + holdout)
     weight = (
         pl.when(group=Group.LIVE)
@@ -91,7 +93,8 @@ def difference(payments: pl.DataFrame, value: pl.Expr, is_money: bool = False) -
         unit * own[sequential.TOTAL] / own[sequential.WEIGHT] if own.any() else None for own in sums
     ]
     gain, variance = sequential.compare(*sums)
-    gain, half = unit * gain, unit * sequential.half_width(variance, sequential.ERROR)
+    gain = unit * gain
+    half = unit * sequential.half_width(variance, sequential.ERROR)
     is_known = math.isfinite(half)
     return {
         "live": means[0],
@@ -127,7 +130,8 @@ def net_of_fees(payments: pl.DataFrame, config: Config, currencies: list[str]) -
 def split_check(payments: pl.DataFrame) -> dict[str, Any]:
     """Whether the groups have the sizes that the configuration implies, and report alike."""
     lots = payments.unique("lot", keep="first", maintain_order=True)
-    chance, live = lots["live_chance"].to_numpy(), lots.filter(group=Group.LIVE).height
+    chance = lots["live_chance"].to_numpy()
+    live = lots.filter(group=Group.LIVE).height
     z = (live - chance.sum()) / math.sqrt(max(chance @ (1 - chance), 1e-9))
     missing = difference(
         payments.with_columns(lost=pl.col("approved").is_null(), approved=True), pl.col("lost")

@@ -49,7 +49,8 @@ class Results(NamedTuple):
 
 def swept(entrant: Entrant) -> list[Entrant]:
     """The entrant at each setting of the thesis's parameters."""
-    grid, config = SWEEPS.get(entrant.config.strategy, {}), entrant.config
+    grid = SWEEPS.get(entrant.config.strategy, {})
+    config = entrant.config
     settings = (
         dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())
     )

@@ -45,7 +45,8 @@ class Market:
         odds = np.full((self.days, len(shares), self.acquirers), base, np.float32)
         odds[..., 0] += self.lead
         for level in ("issuer", "bin", "merchant"):
-            size, members = groups[level].max() + 1, groups[level]
+            size = groups[level].max() + 1
+            members = groups[level]
             odds += rng.normal(0, 0.35 * (size > 1), size)[members, None]
         odds += self.common_drift * self._drift(rng, self.issuers, 1)[:, groups["issuer"]]
         for level, spread in self.spreads.items():
@@ -104,11 +105,13 @@ class Market:
     ) -> list[Incident]:
         incidents = []
         for _ in range(round(self.incidents_a_day * self.days)):
-            start, victim = rng.uniform(0.5, self.days) * DAY_S, rng.choice(len(shares), p=shares)
+            start = rng.uniform(0.5, self.days) * DAY_S
+            victim = rng.choice(len(shares), p=shares)
             members = groups.get(rng.choice(["all", "issuer_country", "issuer", "variant"]))
             hit = np.ones(len(shares), bool) if members is None else members == members[victim]
             factor = 0.0 if rng.random() < 0.4 else rng.uniform(0.2, 0.85)
-            end, acquirer = start + rng.lognormal(7.7, 0.8), int(rng.integers(self.acquirers))
+            end = start + rng.lognormal(7.7, 0.8)
+            acquirer = int(rng.integers(self.acquirers))
             incidents.append(Incident(start, end, acquirer, hit, factor))
         return incidents
 

@@ -99,7 +99,7 @@ def table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     has_published = any("published" in each for each in figures["strategies"].values())
     rows = []
     for name, each in figures["strategies"].items():
-        row = [name + " *" * ("parameter_amplitudes" in each)]
+        row = [f"{name} *" if "parameter_amplitudes" in each else name]
         for key in keys:
             bounds = each[f"{key}_interval"]
             row.append(f"{each[key]:.2f}" + (f" ± {bounds[1] - each[key]:.2f}" if bounds else ""))

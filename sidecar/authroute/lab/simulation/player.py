@@ -44,7 +44,8 @@ class _Desk(NamedTuple):
 
 def play(world: World, routers: Sequence[Routing], seed: int) -> Played:
     """Every router meets the same payments and the same luck."""
-    rng, shape = np.random.default_rng([seed, 1]), world.volumes.shape
+    rng = np.random.default_rng([seed, 1])
+    shape = world.volumes.shape
     desks = [_desk(world, seed) for _ in routers]
     played = Played(np.zeros(shape), np.zeros(shape), [np.zeros(shape) for _ in routers], [])
     real_shares = np.broadcast_to(world.real_shares, world.rates.shape)
@@ -105,7 +106,8 @@ def _prepare(desk: _Desk, day: Day, start: int, end: int, now: float) -> int:
         desk.payments[i] = desk.segments[day.segment[start + i]]
         payment = desk.payments[i]
         desk.counts[1] += 1
-        payment.id, payment.time = mix(desk.counts[1], 0), day.time[start + i]
+        payment.id = mix(desk.counts[1], 0)
+        payment.time = day.time[start + i]
         payment.rollout_id = payment.id
         for place, acquirer in enumerate(desk.acquirers):
             desk.options[i, place].acquirer = acquirer
@@ -115,29 +117,32 @@ def _prepare(desk: _Desk, day: Day, start: int, end: int, now: float) -> int:
         return 0
     for i in range(desk.counts[0]):
         if desk.outcomes[i].time <= now:
-            desk.arrived[arrived], desk.arrived_outcomes[arrived] = (
-                desk.waiting[i],
-                desk.outcomes[i],
-            )
+            desk.arrived[arrived] = desk.waiting[i]
+            desk.arrived_outcomes[arrived] = desk.outcomes[i]
             desk.arrived_outcomes[arrived].time = now
             arrived += 1
         else:
-            desk.waiting[left], desk.outcomes[left] = desk.waiting[i], desk.outcomes[i]
+            desk.waiting[left] = desk.waiting[i]
+            desk.outcomes[left] = desk.outcomes[i]
             left += 1
-    desk.counts[0], desk.arrived_outcomes[0].time = left, now
+    desk.counts[0] = left
+    desk.arrived_outcomes[0].time = now
     return arrived
 
 
 @kernel
 def _send(desk: _Desk, day: Day, start: int, end: int, routed: Array) -> None:
     for i in range(start, end):
-        payment, chosen = desk.payments[i - start], 0
+        payment = desk.payments[i - start]
+        chosen = 0
         while desk.acquirers[chosen] != payment.advised:
             chosen += 1
         routed[day.segment[i]] += day.rates[i, chosen]
         desk.counts[2 + chosen] += 1
         desk.waiting[desk.counts[0]] = payment
         outcome = desk.outcomes[desk.counts[0]]
-        outcome.acquirer, outcome.time, outcome.teaches = payment.advised, day.due[i], True
+        outcome.acquirer = payment.advised
+        outcome.time = day.due[i]
+        outcome.teaches = True
         outcome.result = Result.APPROVED if day.luck[i] < day.rates[i, chosen] else Result.DECLINED
         desk.counts[0] += 1

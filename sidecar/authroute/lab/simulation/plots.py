@@ -16,7 +16,8 @@ _LINES = ("-", "--", ":")
 
 
 def simulation_page(title: str, results: Results, figures: dict[str, Any]) -> Page:
-    world, scored = results.world, measures.score(results)
+    world = results.world
+    scored = measures.score(results)
     page = Page(
         f"Simulation: {title}",
         "The world is simulated. This is not a measurement of real payments.",
@@ -43,7 +44,8 @@ def _add_days(page: Page, results: Results, scored: dict[str, Scored]) -> None:
 
     def draw(axes: Any, known: list[Array], routed: list[Array]) -> None:
         payments, best, real = known
-        days, scale = np.arange(1, len(payments) + 1), 100 / np.where(payments, payments, np.nan)
+        days = np.arange(1, len(payments) + 1)
+        scale = 100 / np.where(payments, payments, np.nan)
         axes.plot(days, best * scale, color=_GREY, linestyle="--", label="best acquirer")
         axes.plot(days, real * scale, color=_LIGHT_GREY, label=world.real_name)
         for index, (name, own) in enumerate(zip(scored, routed, strict=False)):
@@ -84,9 +86,11 @@ def _add_clusters(page: Page, results: Results, scored: dict[str, Scored], clust
     with page.plot(f"Improvement over the {results.world.real_name}", height=3.4) as axes:
         for index, (name, each) in enumerate(scored.items()):
             points = measures.gain(results, each.by_segment, results.real).mean(axis=0)
-            heights, width = _by_cluster(results, points, clusters), 0.8 / len(scored)
+            heights = _by_cluster(results, points, clusters)
+            width = 0.8 / len(scored)
             places = np.arange(len(heights)) + 0.6 + width * (index + 0.5)
-            colour, hatch = COLOURS[index % 6], "///" * (index // 6)
+            colour = COLOURS[index % 6]
+            hatch = "///" * (index // 6)
             axes.bar(places, heights, width, label=label(name), color=colour, hatch=hatch)
         axes.set(xlabel="cluster", ylabel="points", xticks=np.unique(clusters) + 1)
         legend(axes)

@@ -7,7 +7,8 @@ from authroute.lab.logs.roles import LogError
 from authroute.lab.simulation.world import World
 from authroute.payments.fields import MAX_OPTIONS
 
-_MOST_CELLS, _MOST_DAILY_PAYMENTS = 50_000_000, 20_000_000
+_MOST_CELLS = 50_000_000
+_MOST_DAILY_PAYMENTS = 20_000_000
 
 
 def world_of(log: Log) -> World:

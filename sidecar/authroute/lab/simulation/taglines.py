@@ -13,9 +13,11 @@ from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.router import Router
 
 VISITORS = 100_000
-_ARMS, _BATCH = 12, 500
+_ARMS = 12
+_BATCH = 500
 _VALUES = {"free": 1.0, "basic": 20.0, "pro": 80.0}
-_USUAL_RATES, _SPREAD = (0.08, 0.012, 0.004), 0.25  # a tagline's rates vary by about a quarter
+_USUAL_RATES = 0.08, 0.012, 0.004
+_SPREAD = 0.25  # a tagline's rates vary by about a quarter
 _CONFIGS = {
     "multi-fingered": {"strategy": "multi-fingered", "parameters": {"payouts": _VALUES}},
     "value-scaled counts": {"strategy": "thompson"},
@@ -36,19 +38,24 @@ def compare(seeds: Sequence[int]) -> dict[str, dict[str, Array]]:
 def _run(name: str, seed: int) -> tuple[float, float]:
     rng = np.random.default_rng(seed)
     rates = _USUAL_RATES * rng.lognormal(0, _SPREAD, (_ARMS, len(_VALUES)))
-    values, payouts = np.array([*_VALUES.values(), 1]), np.array([*map(digest, [*_VALUES, ""])])
-    worth, earned = rates @ values[:-1], 0.0
+    values = np.array([*_VALUES.values(), 1])
+    payouts = np.array([*map(digest, [*_VALUES, ""])])
+    worth = rates @ values[:-1]
+    earned = 0.0
     router = Router(Config.model_validate(_CONFIGS[name]), Tables(100))
     for _ in range(VISITORS // _BATCH):
-        payments, options = np.zeros(_BATCH, PAYMENT), np.zeros((_BATCH, _ARMS), OPTION)
-        payments["id"], payments["candidates"] = rng.integers(2**63, size=_BATCH), _ARMS
+        payments = np.zeros(_BATCH, PAYMENT)
+        options = np.zeros((_BATCH, _ARMS), OPTION)
+        payments["id"] = rng.integers(2**63, size=_BATCH)
+        payments["candidates"] = _ARMS
         options["acquirer"] = np.arange(_ARMS) + 1
         router.decide(payments, options)
         arm = payments["advised"] - 1
         earned += worth[arm].sum()
         plan = (rng.random((_BATCH, 1)) > rates[arm].cumsum(axis=1)).sum(axis=1)
         outcomes = np.zeros(_BATCH, OUTCOME)
-        outcomes["acquirer"], outcomes["payout"] = payments["advised"], payouts[plan]
+        outcomes["acquirer"] = payments["advised"]
+        outcomes["payout"] = payouts[plan]
         outcomes["result"] = np.where(plan < len(_VALUES), Result.APPROVED, Result.DECLINED)
         outcomes["teaches"] = True
         # The paper's first idea, which it dropped: count a conversion once for each unit of value.

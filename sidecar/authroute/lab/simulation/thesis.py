@@ -88,7 +88,8 @@ def build(seed: int) -> World:
 def _fit(bin_: Bin) -> tuple[float, float, float]:
     """The difference's mean, standard deviation and day-to-day correlation."""
     size = 2 * bin_.opportunity_points / 100  # an even split loses half the mean absolute gap
-    mean, switch = min(bin_.difference_points / 100, size), bin_.switch_percent / 100
+    mean = min(bin_.difference_points / 100, size)
+    switch = bin_.switch_percent / 100
     if not switch:
         return mean, mean / 3, 0.0
     mean = min(mean, 0.98 * size)

@@ -49,7 +49,8 @@ class World:
     def segments(self) -> Array:
         """A PAYMENT for each."""
         payments = payments_with(self.fields)
-        payments["candidates"], payments["amount_minor"] = len(self.acquirers), 2500
+        payments["candidates"] = len(self.acquirers)
+        payments["amount_minor"] = 2500
         return payments
 
     def labels(self) -> list[str]:

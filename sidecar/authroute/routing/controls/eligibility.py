@@ -1,7 +1,7 @@
 """Sorts each payment's options: the candidates in static order, the drained, and those left out.
 
 Every rule that matches a payment restricts it, whichever rule chose its policy. The clients'
-restrictions.py and Restrictions.java do the same from text, and all three are tested on one list
+restrictions.py and Rules.java do the same from text, and all three are tested on one list
 of cases.
 """
 

@@ -95,7 +95,8 @@ def _attempt(routes: Routes, row: int, context: dict[str, Any]) -> api.Attempt:
     attempt.acquirers.extend(menu[place] for place in answer)
     for place in dict.fromkeys([*answer, *range(len(menu))]):
         option = options[place]
-        rate, constraint = float(option["rate"]), Constraint(option["constraint"])
+        rate = float(option["rate"])
+        constraint = Constraint(option["constraint"])
         fee = rate * option["approval_fee"] + (1 - rate) * option["decline_fee"]
         attempt.candidates.add(
             acquirer=menu[place],

@@ -48,7 +48,8 @@ def serve_metrics(address: str, service: Service) -> None:
 
 class _Metrics(Collector):
     def __init__(self, service: Service, loop: asyncio.AbstractEventLoop) -> None:
-        self._service, self._loop = service, loop
+        self._service = service
+        self._loop = loop
 
     def collect(self) -> Iterator[Metric]:
         stats, gauges = asyncio.run_coroutine_threadsafe(self._look(), self._loop).result(5)

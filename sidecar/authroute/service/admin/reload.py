@@ -19,7 +19,8 @@ async def follow(path: Path, core: Core, with_fleet: bool) -> None:
     limits = core.router.config.limits
     while True:
         await asyncio.sleep(_POLL_S)
-        earlier, seen = seen, None
+        earlier = seen
+        seen = None
         try:
             seen = await asyncio.to_thread(read_file, path)
             if seen != earlier or seen == tried:  # a file may be caught half written

@@ -74,7 +74,9 @@ def outcome_answers(settled: Settled, ledger: Ledger, most_declines: int, is_kep
     listed = keys.tolist()
     answers = {}
     for key in set(listed):
-        report, verdict, try_next = key >> 16, key >> 8 & 0xFF, bool(key & 1)
+        report = key >> 16
+        verdict = key >> 8 & 0xFF
+        try_next = bool(key & 1)
         if not is_kept and verdict <= Verdict.DUPLICATE:
             verdict = Verdict.NOT_SAVING
         decline_class = reports[report].decline_class

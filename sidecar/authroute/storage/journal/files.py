@@ -8,7 +8,8 @@ from authroute.storage.frames import Frame, Kind, scan
 
 SUFFIX = ".journal"
 STANDING = (Kind.CONTEXT, Kind.COMMANDS)  # each file opens with those in force
-_DIGITS, _WRITER = slice(16), slice(17, 25)
+_DIGITS = slice(16)
+_WRITER = slice(17, 25)
 
 
 def segment_name(first_sequence: int, writer: str, serial: int) -> str:

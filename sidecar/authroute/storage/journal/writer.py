@@ -74,10 +74,10 @@ class Journal:
         self._writer = Worker("journal", self._write, _LAZY_S, _PATIENCE_S)
         self._syncer = Worker("journal-sync", self._sync, _SYNC_S, 5.0)
 
-    def append(self, entry: Entry) -> None:
-        """Never blocks. When the disk is far behind, decisions go unrecorded; nothing else does."""
+    def append(self, entry: Entry, is_vital: bool = True) -> None:
+        """Never blocks. When the disk is far behind, what is not vital goes unrecorded."""
         kind, meta, parts = entry
-        if kind == Kind.ROUTES and self._is_far_behind():
+        if not is_vital and self._is_far_behind():
             return
         frame = encode(kind, self.sequence + 1, meta, parts)
         self.sequence += 1
@@ -207,7 +207,8 @@ class Journal:
         writes = len(self._unsynced)
         with self._files_lock:
             file = self._file
-            retired, self._retired = self._retired, []
+            retired = self._retired
+            self._retired = []
         try:
             for each in [*retired, file] if writes and file is not None else retired:
                 os.fsync(each)

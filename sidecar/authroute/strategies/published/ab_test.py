@@ -33,14 +33,20 @@ _TIGHTEST_AT = 100.0  # outcomes an arm
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    settings, scratch = bandits.settings[0], bandits.scratch
-    values, wins, tries = scratch[0], scratch[1], scratch[2]
+    settings = bandits.settings[0]
+    scratch = bandits.scratch
+    values = scratch[0]
+    wins = scratch[1]
+    tries = scratch[2]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
-        count, best = len(candidates), 0
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
+        count = len(candidates)
+        best = 0
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
-            wins[index], tries[index] = arm.test_wins, arm.test_tries
+            wins[index] = arm.test_wins
+            tries[index] = arm.test_tries
             if (wins[index] + 1) / (tries[index] + 2) > (wins[best] + 1) / (tries[best] + 2):
                 best = index
         is_over = True

@@ -9,13 +9,15 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
 from authroute.statistics.proportions import normal_below
 
-_REACH, _STEP = 4.5, 0.4  # in standard deviations
+_REACH = 4.5  # in standard deviations
+_STEP = 0.4
 
 
 @kernel
 def favour_best(candidates: Array, values: Array, exploration: float) -> None:
     """`exploration` is spread over all. The best, or those tied for best, share the rest."""
-    best, tied = values[0], 0
+    best = values[0]
+    tied = 0
     for index in range(len(candidates)):
         best = max(best, values[index])
     for index in range(len(candidates)):
@@ -28,7 +30,8 @@ def favour_best(candidates: Array, values: Array, exploration: float) -> None:
 
 @kernel
 def boltzmann(candidates: Array, values: Array, temperature: float, exploration: float) -> None:
-    best, total = values[0], 0.0
+    best = values[0]
+    total = 0.0
     for index in range(len(candidates)):
         best = max(best, values[index])
     for index, option in enumerate(candidates):
@@ -44,10 +47,16 @@ def boltzmann(candidates: Array, values: Array, temperature: float, exploration:
 @kernel
 def match_normals(candidates: Array, scratch: Array) -> None:
     """The chance that each has the highest draw, given means and deviations in the first rows."""
-    means, deviations, before, after = scratch[0], scratch[1], scratch[2], scratch[3]
-    count, at = len(candidates), -math.inf
+    means = scratch[0]
+    deviations = scratch[1]
+    before = scratch[2]
+    after = scratch[3]
+    count = len(candidates)
+    at = -math.inf
     for index, option in enumerate(candidates):
-        option.score, option.chance, before[index] = means[index], 0, 0
+        option.score = means[index]
+        option.chance = 0
+        before[index] = 0
         at = max(at, means[index] - _REACH * deviations[index])
     if count == 2:
         gap = (means[0] - means[1]) / math.hypot(deviations[0], deviations[1])
@@ -57,7 +66,8 @@ def match_normals(candidates: Array, scratch: Array) -> None:
     # Walk up from where the highest draw can first lie, as finely as the narrowest curve needs.
     total = 0.0
     while at < math.inf:
-        step, all_below = math.inf, 1.0
+        step = math.inf
+        all_below = 1.0
         for index in range(count):
             z = (at - means[index]) / deviations[index]
             after[index] = normal_below(z) if z < _REACH else 1.0
@@ -66,7 +76,8 @@ def match_normals(candidates: Array, scratch: Array) -> None:
                 step = min(step, _STEP * deviations[index])
         for index, option in enumerate(candidates):
             share = 2 * (after[index] - before[index]) / (before[index] + after[index]) * all_below
-            option.chance, total = option.chance + share, total + share
+            option.chance = option.chance + share
+            total = total + share
             before[index] = after[index]
         at += step
     for option in candidates:

@@ -28,7 +28,8 @@ from authroute.strategies.settings import Settings
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
     values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         epoch = bandits.table.rows[node].epoch
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
@@ -40,7 +41,8 @@ def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
 @kernel
 def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
     for i, payment in enumerate(payments):
-        outcome, arms = outcomes[i], max(payment.candidates, 2)
+        outcome = outcomes[i]
+        arms = max(payment.candidates, 2)
         arm = count_outcome(bandits, payment, outcome)
         key = bandits.table.rows[arm.link]  # its `gain` is the best arm's
         if outcome.result == Result.APPROVED:
@@ -48,7 +50,8 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
             chance = payment.chance if outcome.acquirer == payment.advised else 1.0
             reward = 1 / max(chance, share / arms)
             if arm.epoch != key.epoch:
-                arm.epoch, arm.log_weight = key.epoch, 0
+                arm.epoch = key.epoch
+                arm.log_weight = 0
             arm.log_weight += share * reward / arms
             arm.gain += reward
             key.gain = max(key.gain, arm.gain)

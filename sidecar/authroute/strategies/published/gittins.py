@@ -17,7 +17,9 @@ from authroute.strategies.published.chances import favour_best
 from authroute.strategies.published.keyed import Bandits, Keyed, arm_of, node_of
 from authroute.strategies.settings import Settings
 
-_TABULATED, _HORIZON, _SURE_RATES = 128, 512, 512
+_TABULATED = 128
+_HORIZON = 512
+_SURE_RATES = 512
 
 
 class Gittins(Keyed):
@@ -36,7 +38,8 @@ class Gittins(Keyed):
 def _tabulate(discount: float) -> Array:
     """Indices by [tries, wins]: where the worth of playing on crosses that of the sure rate."""
     indices = np.zeros((_TABULATED + 1, _TABULATED + 1))
-    last_gain, worth = np.zeros_like(indices), np.zeros(_HORIZON + 1)
+    last_gain = np.zeros_like(indices)
+    worth = np.zeros(_HORIZON + 1)
     for sure in np.linspace(0, 1, _SURE_RATES + 1):
         worth[:] = np.maximum((np.arange(_HORIZON + 1) + 1) / (_HORIZON + 2), sure)
         for tries in range(_HORIZON - 1, -1, -1):
@@ -57,11 +60,13 @@ def _tabulate(discount: float) -> Array:
 def _rank(bandits: Bandits, indices: Array, payments: Array, options: Array) -> None:
     values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
             scale = _TABULATED / max(arm.tries, _TABULATED)
-            tries, wins = round(arm.tries * scale), round(arm.wins * scale)
+            tries = round(arm.tries * scale)
+            wins = round(arm.wins * scale)
             excess = indices[tries, wins] - (wins + 1) / (tries + 2)
             values[index] = (arm.wins + 1) / (arm.tries + 2) + scale * excess
         favour_best(candidates, values, 0.0)

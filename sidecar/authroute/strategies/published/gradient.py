@@ -33,7 +33,8 @@ _CHANCE_STEPS = 2**20
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
     values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
             learned = arm.preference if arm.tries else bandits.table.rows[node].preference
@@ -75,7 +76,9 @@ def _step(bandits: Bandits, payment: Record, used: Record, surprise: float) -> f
 def _weigh(bandits: Bandits, key: Record, used: Record, offered: int) -> tuple[float, float]:
     """Set each arm's softmax weight. Returns their total, and that of an untried arm."""
     base = used.preference + value_of(bandits, used.key)
-    total, untried_start, cell = 0.0, 0.0, key.sibling
+    total = 0.0
+    untried_start = 0.0
+    cell = key.sibling
     for entry in bandits.named:
         untried_start += entry.value
     while cell:
@@ -83,7 +86,9 @@ def _weigh(bandits: Bandits, key: Record, used: Record, offered: int) -> tuple[f
         start = value_of(bandits, arm.key)
         gap = arm.preference + start - base
         arm.weight = math.exp(min(gap, 500.0)) if gap else 1.0
-        total, untried_start, offered = total + arm.weight, untried_start - start, offered - 1
+        total = total + arm.weight
+        untried_start = untried_start - start
+        offered = offered - 1
         cell = arm.sibling
     if offered <= 0:
         return total, 0.0

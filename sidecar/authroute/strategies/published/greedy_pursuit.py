@@ -33,16 +33,21 @@ _CONSTANT, _DECREASING, _GREEDY_MIX, _LEAST_TAKEN = range(4)
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    settings, values = bandits.settings[0], bandits.scratch[0]
+    settings = bandits.settings[0]
+    values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
-        least, fewest = 0, math.inf
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
+        least = 0
+        fewest = math.inf
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
             values[index] = arm.value if arm.tries else value_of(bandits, option.acquirer)
             if arm.tries < fewest:
-                least, fewest = index, arm.tries
-        share, turn = settings.exploration, bandits.table.rows[node].tries + 1
+                least = index
+                fewest = arm.tries
+        share = settings.exploration
+        turn = bandits.table.rows[node].tries + 1
         if settings.schedule == _LEAST_TAKEN:
             share = 4 / (4 + fewest**2)
             favour_best(candidates, values, 0.0)

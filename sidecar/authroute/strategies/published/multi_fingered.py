@@ -30,18 +30,23 @@ from authroute.strategies.settings import Settings
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    table, scratch = bandits.table, bandits.scratch
+    table = bandits.table
+    scratch = bandits.scratch
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
             mean, variance = (0.0, 0.0) if len(bandits.named) else _beta(arm.wins, arm.tries)
             for payout in bandits.named:
                 finger = table.rows[find_cell(table, node, mix(option.acquirer, payout.name))]
                 rate, spread = _beta(finger.wins, arm.tries)
-                mean, variance = mean + payout.value * rate, variance + payout.value**2 * spread
-            root, relative = mean ** (1 / 3), variance / (9 * mean**2)
-            scratch[0, index], scratch[1, index] = root * (1 - relative), root * math.sqrt(relative)
+                mean = mean + payout.value * rate
+                variance = variance + payout.value**2 * spread
+            root = mean ** (1 / 3)
+            relative = variance / (9 * mean**2)
+            scratch[0, index] = root * (1 - relative)
+            scratch[1, index] = root * math.sqrt(relative)
         match_normals(candidates, scratch)
 
 

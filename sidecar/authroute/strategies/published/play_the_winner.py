@@ -27,13 +27,17 @@ from authroute.strategies.settings import Settings
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
-        current, best = 0, (-1e300, 0.0)
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
+        current = 0
+        best = (-1e300, 0.0)
         for index, option in enumerate(candidates):
             standing = -arm_of(bandits, node, option).dropped, value_of(bandits, option.acquirer)
-            option.score, option.chance = standing[0], 0
+            option.score = standing[0]
+            option.chance = 0
             if standing > best:
-                current, best = index, standing
+                current = index
+                best = standing
         candidates[current].chance = 1
 
 
@@ -49,7 +53,8 @@ def _learn(bandits: Bandits, payments: Array, outcomes: Array) -> None:
             arm.failures += 1
             if arm.failures >= bandits.settings[0].threshold:
                 key.dropped += 1
-                arm.dropped, arm.failures = key.dropped, 0
+                arm.dropped = key.dropped
+                arm.failures = 0
 
 
 @kernel

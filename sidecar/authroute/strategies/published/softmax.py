@@ -20,9 +20,11 @@ _FIXED, _DECREASING, _GAUSS_MATCH = range(3)
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    settings, scratch = bandits.settings[0], bandits.scratch
+    settings = bandits.settings[0]
+    scratch = bandits.scratch
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
             rate = scratch[0, index] = (arm.wins + 1) / (arm.tries + 2)

@@ -25,9 +25,11 @@ from authroute.strategies.settings import Settings
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    settings, values = bandits.settings[0], bandits.scratch[0]
+    settings = bandits.settings[0]
+    values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
             failures = failures_within(arm_of(bandits, node, option), int(settings.window))
             values[index] = 1 - failures / settings.window

@@ -26,11 +26,14 @@ _MOST_EXACT_TERMS = 12
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
     scratch = bandits.scratch
-    wins, losses = scratch[2], scratch[3]
+    wins = scratch[2]
+    losses = scratch[3]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         for index, option in enumerate(candidates):
-            arm, start = arm_of(bandits, node, option), round(value_of(bandits, option.acquirer))
+            arm = arm_of(bandits, node, option)
+            start = round(value_of(bandits, option.acquirer))
             wins[index] = 1 + arm.wins + max(start, 0)
             losses[index] = 1 + arm.tries - arm.wins + max(-start, 0)
         if (

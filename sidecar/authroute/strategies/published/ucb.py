@@ -27,13 +27,16 @@ _UNTRIED = 1e30
 
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
-    settings, values = bandits.settings[0], bandits.scratch[0]
+    settings = bandits.settings[0]
+    values = bandits.scratch[0]
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
         log_turn = math.log(bandits.table.rows[node].tries + 1)
         for index, option in enumerate(candidates):
             arm = arm_of(bandits, node, option)
-            tries, wins = arm.tries, arm.wins
+            tries = arm.tries
+            wins = arm.wins
             if settings.window:
                 tries = min(tries, settings.window)
                 wins = tries - failures_within(arm, int(settings.window))

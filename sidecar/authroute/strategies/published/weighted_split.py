@@ -16,8 +16,10 @@ from authroute.strategies.settings import Settings
 @kernel
 def _rank(bandits: Bandits, payments: Array, options: Array) -> None:
     for i, payment in enumerate(payments):
-        node, candidates = node_of(bandits, payment), options[i, : payment.candidates]
-        total, others = 0.0, len(candidates) - 1
+        node = node_of(bandits, payment)
+        candidates = options[i, : payment.candidates]
+        total = 0.0
+        others = len(candidates) - 1
         for option in candidates:
             arm_of(bandits, node, option)
             option.score = option.chance = value_of(bandits, option.acquirer)

@@ -1,6 +1,8 @@
 package io.authroute.client;
 
 import com.google.protobuf.ByteString;
+import io.authroute.client.restrictions.Rules;
+import io.authroute.client.restrictions.Scope;
 import io.authroute.v1.Drain;
 import io.authroute.v1.EarlierAttempt;
 import io.authroute.v1.ExchangeResponse;

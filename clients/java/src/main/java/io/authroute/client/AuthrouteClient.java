@@ -1,6 +1,7 @@
 package io.authroute.client;
 
 import com.google.protobuf.InvalidProtocolBufferException;
+import io.authroute.client.restrictions.SavedRestrictions;
 import io.authroute.v1.ExchangeRequest;
 import io.authroute.v1.Payment;
 import io.authroute.v1.ReportOutcomeRequest;

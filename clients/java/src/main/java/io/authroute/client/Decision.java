@@ -1,6 +1,7 @@
 package io.authroute.client;
 
 import com.google.protobuf.ByteString;
+import io.authroute.client.restrictions.Scope;
 import io.authroute.v1.Payment;
 import io.authroute.v1.ReportOutcomeRequest;
 import io.authroute.v1.Result;

@@ -24,8 +24,9 @@ final class Transport {
             "a Unix socket needs Linux; use 127.0.0.1:PORT here", Epoll.unavailabilityCause());
       }
       loop = new MultiThreadIoEventLoopGroup(1, Threads.named("io"), EpollIoHandler.newFactory());
+      String path = target.replaceFirst("^unix:(//)?", "");
       builder =
-          NettyChannelBuilder.forAddress(new DomainSocketAddress(socketPath(target)), credentials)
+          NettyChannelBuilder.forAddress(new DomainSocketAddress(path), credentials)
               .eventLoopGroup(loop)
               .channelType(EpollDomainSocketChannel.class)
               .overrideAuthority("localhost");
@@ -34,10 +35,6 @@ final class Transport {
     }
     // Payments must not go through the JVM's proxy, and the client does its own resending.
     channel = builder.proxyDetector(address -> null).disableRetry().build();
-  }
-
-  static String socketPath(String target) {
-    return target.replaceFirst("^unix:(//)?", "");
   }
 
   void close() {

@@ -1,4 +1,4 @@
-package io.authroute.client;
+package io.authroute.client.restrictions;
 
 import com.google.protobuf.Descriptors.FieldDescriptor;
 import io.authroute.v1.Condition;
@@ -9,16 +9,16 @@ import java.util.Set;
 import java.util.function.Predicate;
 
 /** The requests that meet all of some conditions, as docs/clients.md specifies. */
-final class Scope {
+public final class Scope {
   private static final int BIN_DIGITS = 8;
 
   private final List<Predicate<RouteRequest>> tests;
 
-  Scope(List<Condition> conditions) {
+  public Scope(List<Condition> conditions) {
     tests = conditions.stream().map(Scope::test).toList();
   }
 
-  boolean contains(RouteRequest request) {
+  public boolean contains(RouteRequest request) {
     for (Predicate<RouteRequest> test : tests) {
       if (!test.test(request)) {
         return false;
@@ -27,7 +27,7 @@ final class Scope {
     return true;
   }
 
-  static int attemptOf(RouteRequest request) {
+  public static int attemptOf(RouteRequest request) {
     return request.getAttempt() == 0 ? request.getEarlierCount() : request.getAttempt();
   }
 

@@ -1,4 +1,4 @@
-package io.authroute.client;
+package io.authroute.client.restrictions;
 
 import io.authroute.v1.Restriction;
 import io.authroute.v1.Restrictions;
@@ -8,13 +8,13 @@ import java.util.LinkedHashSet;
 import java.util.List;
 
 /** Who may take which payments. */
-final class Rules {
+public final class Rules {
   private record Rule(Restriction restriction, Scope scope) {}
 
-  final String version;
+  public final String version;
   private final List<Rule> rules;
 
-  Rules(Restrictions restrictions) {
+  public Rules(Restrictions restrictions) {
     version = restrictions.getVersion();
     rules =
         restrictions.getRestrictionsList().stream()
@@ -23,7 +23,7 @@ final class Rules {
   }
 
   /** Those that no restriction forbids, each once, in their order. */
-  List<String> allowed(RouteRequest request, List<String> acquirers) {
+  public List<String> allowed(RouteRequest request, List<String> acquirers) {
     List<String> names = new ArrayList<>(new LinkedHashSet<>(acquirers));
     for (Rule rule : rules) {
       Restriction restriction = rule.restriction();

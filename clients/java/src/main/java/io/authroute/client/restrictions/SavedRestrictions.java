@@ -1,4 +1,4 @@
-package io.authroute.client;
+package io.authroute.client.restrictions;
 
 import io.authroute.v1.Restrictions;
 import java.io.IOException;
@@ -21,31 +21,31 @@ import java.util.UUID;
  * client also keeps a copy of its own, which serves for TCP and outlasts a reboot. The newer is
  * used.
  */
-final class SavedRestrictions {
+public final class SavedRestrictions {
   private static final String SUFFIX = ".restrictions";
   private static final System.Logger LOG = System.getLogger("io.authroute.client");
 
   private final Path own;
   private final List<Path> files = new ArrayList<>();
 
-  SavedRestrictions(String target, Path directory) {
+  public SavedRestrictions(String target, Path directory) {
     String name = target;
     if (target.startsWith("unix:")) {
-      name = Path.of(Transport.socketPath(target)).toAbsolutePath().toString();
+      name = Path.of(target.replaceFirst("^unix:(//)?", "")).toAbsolutePath().toString();
       files.add(Path.of(name + SUFFIX));
     }
     own = directory.resolve(UUID.nameUUIDFromBytes(name.getBytes(StandardCharsets.UTF_8)) + SUFFIX);
     files.add(own);
   }
 
-  static Path usualDirectory() {
+  public static Path usualDirectory() {
     String given = System.getenv("AUTHROUTE_CLIENT_DIR");
     return given == null || given.isEmpty()
         ? Path.of(System.getProperty("user.home"), ".local", "state", "authroute")
         : Path.of(given);
   }
 
-  Restrictions load() {
+  public Restrictions load() {
     Restrictions newest = Restrictions.getDefaultInstance();
     FileTime newestTime = null;
     for (Path file : files) {
@@ -66,7 +66,7 @@ final class SavedRestrictions {
     return newest;
   }
 
-  void save(Restrictions restrictions) {
+  public void save(Restrictions restrictions) {
     if (restrictions.getRestrictionsCount() == 0 && !Files.exists(own)) {
       return;
     }
