@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from authroute.payments.batches import split_text
 from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.masking import scrub
+from authroute.payments.masking import excerpt, scrub
 from authroute.payments.reading import read_fields
 from authroute.payments.records import PAYMENT
 
@@ -73,6 +73,10 @@ def test_nothing_is_kept_of_the_payments_own_card_number(field, spelling, bin):
     numbers = card("411111220000123"), card("411111229876543")
     (one, text), (other, _) = (read(bin=bin, **{field: spelling.format(n)}) for n in numbers)
     assert one.tobytes() == other.tobytes() and not text[field]
+
+
+def test_an_excerpt_leaves_no_part_of_a_card_number():
+    assert excerpt("note 4111111111111111", 20) == "note ************111"
 
 
 def test_ids_that_only_pass_for_card_numbers_stay_distinct():

@@ -49,3 +49,10 @@ def test_with_none_it_gives_the_static_order_and_keeps_what_restrictions_it_can(
     assert sidecar.route(issuer_country="BR").acquirers == allowed
     sidecar.reconfigure("# mended")
     assert sidecar.share("b") > 0.95 and not sidecar.stats().problems
+
+
+def test_a_valid_file_that_cannot_be_built_is_a_bad_one(new_sidecar):
+    impossible = f"strategy = 'ab-test'\nparameters.size = {10**400}\n"
+    sidecar = new_sidecar(config=impossible + BRAZIL).start()
+    assert sidecar.stats().problems["config"].startswith("using the static order")
+    assert sidecar.route(issuer_country="BR").acquirers == ["b"]

@@ -6,7 +6,7 @@ import click
 
 from authroute.config.parsing import BadConfigError
 from authroute.config.summary import summary
-from authroute.payments.masking import printable
+from authroute.payments.masking import printable, scrub
 from authroute.service.setup import read_file, setup_of
 
 
@@ -21,4 +21,4 @@ def command(file: Path) -> None:
         raise click.ClickException("\n".join(lines)) from None
     click.echo(f"{file} is good, as version {setup.version}")
     for line in summary(setup.config):
-        click.echo(f"  {printable(line)}")
+        click.echo(f"  {printable(scrub(line))}")

@@ -83,6 +83,11 @@ def scrub(text: str) -> str:
     return _masked(unveiled(text) if has_foreign_digits(text) else text)
 
 
+def excerpt(text: str, length: int) -> str:
+    """Its start, masked. Cutting first could leave most of a card number unrecognised."""
+    return scrub(text[: length + MAX_TEXT_BYTES])[:length]
+
+
 def _masked(text: str) -> str:
     encoded = bytearray(text.encode(errors="replace"))
     mask_cards(encoded, 0, len(encoded), NO_BIN)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import structlog
 
-from authroute.payments.masking import scrub
+from authroute.payments.masking import excerpt, scrub
 
 _log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ class Problems:
         """Shown for a minute. Only the first failure of a run is logged with its traceback."""
         if part not in self.current():
             _log.error("failed", part=part, exc_info=error)
-        self.note(part, f"it raised {type(error).__name__}: {str(error)[:200]}", 60)
+        self.note(part, f"it raised {type(error).__name__}: {excerpt(str(error), 200)}", 60)
 
     def current(self) -> dict[str, str]:
         now = time.monotonic()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from authroute.payments.masking import scrub
+from authroute.payments.masking import excerpt
 from authroute.payments.reasons import Reason, Verdict, reason_text
 from authroute.service.loading import Loading
 from authroute.service.problems import Problems
@@ -129,7 +129,7 @@ class Service(RouterServicer):
         try:
             return await call(self._desk)
         except ValueError as error:
-            _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, scrub(str(error)[:1000]))
+            _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, excerpt(str(error), 1000))
         except Exception as error:
             self.problems.failed("service", error)
             _refuse(context, grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")

@@ -16,8 +16,8 @@ from authroute.service.hints import Hints
 from authroute.service.options import Options
 from authroute.service.problems import Problems
 from authroute.service.rpc import Service
-from authroute.service.setup import Setup
-from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
+from authroute.service.setup import Setup, bad_file_problem, substitutes
+from authroute.service.warm_up import try_out, warm_up, warm_up_recovery, with_every_control
 from authroute.storage.folder import Folder
 from authroute.storage.persistence import keep
 
@@ -33,13 +33,27 @@ def load(
     loop: asyncio.AbstractEventLoop,
 ) -> Core:
     """Runs on a thread of its own, while the loop answers with the fallback."""
-    keeper = keep(Folder(options.state_dir), setup.config, loop)
-    clock = EventClock() if options.clock == "event" else WallClock()
-    core = Core(keeper, setup, clock, hints, problems)
-    warm_up_recovery(warm_up(setup.config, bool(options.fleet)))
+    folder = Folder(options.state_dir)
+    setup = _usable(setup, options, folder, problems)
     if options.config:  # so that switching a control on needs no compiling
         warm_up(with_every_control())
-    return core
+    clock = EventClock() if options.clock == "event" else WallClock()
+    return Core(keep(folder, setup.config, loop), setup, clock, hints, problems)
+
+
+def _usable(setup: Setup, options: Options, folder: Folder, problems: Problems) -> Setup:
+    """A file may be valid, and yet ask for what cannot be built."""
+    others = substitutes(options.config, folder) if options.config else iter(())
+    while True:
+        try:
+            warm_up_recovery(try_out(setup.config, bool(options.fleet)))
+        except Exception as error:
+            if not (options.config and (other := next(others, None))):
+                raise
+            setup = other
+            problems.note("config", bad_file_problem(setup, options.config, error))
+        else:
+            return setup
 
 
 async def run(

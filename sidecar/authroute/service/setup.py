@@ -1,6 +1,8 @@
 """A configuration as the sidecar holds it, and how one is found at start. It needs no kernel."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +10,7 @@ import xxhash
 
 from authroute.config.checks import check
 from authroute.config.parsing import MAX_CONFIG_BYTES, BadConfigError, parse_config, stand_in
-from authroute.config.schema import Config, StandIn
+from authroute.config.schema import Config, Limits, StandIn
 from authroute.service.messages.fallback import Fallback
 from authroute.storage.folder import Folder
 
@@ -57,13 +59,23 @@ def first_setup(path: Path | None, folder: Folder) -> tuple[Setup, str]:
     """The file's, or else the last good one, or else the static order; and what is wrong."""
     if path is None:
         return _setup(Config(), _NO_FILE), ""
-    content = b""
     try:
-        content = read_file(path)
-        return setup_of(content), ""
+        return setup_of(read_file(path)), ""
     except BadConfigError as error:
-        setup = _last_good(folder) or _setup(stand_in(content), "none")
+        setup = next(substitutes(path, folder))
         return setup, bad_file_problem(setup, path, error)
+
+
+def substitutes(path: Path, folder: Folder) -> Iterator[Setup]:
+    """For a file that cannot be used, best first. The last always can."""
+    if last_good := _last_good(folder):
+        yield last_good
+    content = b""
+    with suppress(BadConfigError):
+        content = read_file(path)
+    static = stand_in(content)
+    yield _setup(static, "none")
+    yield _setup(static.model_copy(update={"limits": Limits()}), "none")
 
 
 def bad_file_problem(setup: Setup, path: Path, error: Exception) -> str:

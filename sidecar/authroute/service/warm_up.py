@@ -46,6 +46,16 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     return state
 
 
+def try_out(config: Config, with_fleet: bool) -> State:
+    """Also raises if this machine could not hold its limits. Asking takes no memory."""
+    state = warm_up(config, with_fleet)
+    try:
+        State(config)
+    except MemoryError:
+        raise ValueError("its [limits] are more than this machine's memory can hold") from None
+    return state
+
+
 def warm_up_recovery(state: State) -> None:
     """What a restart needs, and a first start does not."""
     for ring in state.rings().values():

@@ -43,6 +43,7 @@ def test_scoped_and_planned_drains_are_listed_kept_and_ended(new_sidecar):
     for scope, cause in (
         ("--country=Germany", "not an ISO country"),
         (f"--merchant={CARD}", "card number"),
+        ("--issuer=122000000000003", "card number"),
     ):
         refusal = sidecar.ctl("drain", "a", "--for", "1h", scope, check=False).stderr
         assert cause in refusal and CARD not in refusal

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from authroute.payments.fields import KEY_FIELDS
-from authroute.payments.masking import scrub
+from authroute.payments.masking import excerpt, scrub
 
 
 class LogError(Exception):
@@ -116,4 +116,6 @@ def _named(headers: Sequence[str], role: str, wanted: str) -> int:
 
 
 def _listed(headers: Sequence[str]) -> str:
-    return ", ".join(header[:40] for header in headers[:40]) + (" ..." if len(headers) > 40 else "")
+    return ", ".join(excerpt(header, 40) for header in headers[:40]) + (
+        " ..." if len(headers) > 40 else ""
+    )

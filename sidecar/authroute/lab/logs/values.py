@@ -11,7 +11,7 @@ import pycountry
 from authroute.arrays.types import Array
 from authroute.lab.logs.roles import LogError, plain
 from authroute.payments.fields import Kind
-from authroute.payments.masking import MAX_TEXT_BYTES, scrub
+from authroute.payments.masking import MAX_TEXT_BYTES, excerpt
 from authroute.payments.tidying import tidy
 
 _MISSING = {"null", "none", "nan", "n/a", "#n/a", "-", "\\n"}  # not NA, which is Namibia
@@ -63,7 +63,9 @@ class Vocabulary:
         name = "" if text.lower() in _MISSING else self._tidy(text)
         number = self._numbers.setdefault(name.casefold(), len(self.names))
         if number == len(self.names):
-            self.names.append(scrub(name[:1024]).encode()[:MAX_TEXT_BYTES].decode(errors="ignore"))
+            self.names.append(
+                excerpt(name, MAX_TEXT_BYTES).encode()[:MAX_TEXT_BYTES].decode(errors="ignore")
+            )
         return number
 
 
@@ -112,7 +114,7 @@ class Statuses:
     def status(self, text: str) -> int:
         status = self._status(_word(text), text)
         if len(self.seen[status]) < 20:
-            self.seen[status].add(scrub(text.strip()[:40]))
+            self.seen[status].add(excerpt(text.strip(), 40))
         return status
 
     def _status(self, word: str, text: str) -> Status:
@@ -125,8 +127,8 @@ class Statuses:
             return known if known == Status.NOT_FINAL else Status.DECLINED
         if known is None or (self._is_code and word.isdigit()):
             raise LogError(
-                f"does '{text[:40]}' in column '{self._header}' mean approved? List the values "
-                "that do with --approved-values A,B. If rows hold counts, name the column of "
+                f"does '{excerpt(text, 40)}' in column '{self._header}' mean approved? List the "
+                "values that do with --approved-values A,B. If rows hold counts, name the column of "
                 "attempts with --column attempts=HEADER"
             )
         return known

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from authroute.config.schema import Match
 from authroute.payments.fields import KIND_OF, TEXT_FIELDS
-from authroute.payments.masking import is_name, printable, scrub
+from authroute.payments.masking import excerpt, is_name, printable
 from authroute.payments.records import PAYMENT
 from authroute.payments.tidying import tidy
 from authroute.routing.commands import EVERY_RULE, MAX_DRAINS, MAX_RESETS, Command
@@ -29,7 +29,7 @@ def carry_out(core: Core, request: api.CommandRequest) -> str:
     core.router.prune_commands(now)
     changes, summary = _PLANS[kind](core, request, now)
     issued = core.router.commands.after_all(now)
-    blank = Command(kind="resume", issued=issued, given=now, note=scrub(request.note[:500]))
+    blank = Command(kind="resume", issued=issued, given=now, note=excerpt(request.note, 500))
     core.obey(blank.model_copy(update=change) for change in changes)
     return printable(summary)
 
@@ -128,6 +128,9 @@ def _scope(payment: api.Payment) -> dict[str, str]:
     if payment.amount_minor:
         raise ValueError("a drain cannot be for one amount")
     given = {name: getattr(payment, name) for name in TEXT_FIELDS if getattr(payment, name)}
+    for name, text in given.items():
+        if name != "bin" and not is_name(text):
+            raise ValueError(f"{name}: give 1 to 128 bytes of text, with no card number")
     try:
         Match.model_validate(given)
     except ValidationError as error:
@@ -154,7 +157,7 @@ def _rule(core: Core, rule: str) -> str:
     if rule == EVERY_RULE:
         return "every rule"
     if rule not in (names := core.router.policies.names):
-        raise ValueError(f"no rule is named '{scrub(rule[:128])}'; there are: {', '.join(names)}")
+        raise ValueError(f"no rule is named '{excerpt(rule, 128)}'; there are: {', '.join(names)}")
     return f"rule {rule}"
 
 

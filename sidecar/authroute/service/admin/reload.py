@@ -7,7 +7,7 @@ import structlog
 
 from authroute.service.core import Core
 from authroute.service.setup import Setup, bad_file_problem, read_file, setup_of, version_of
-from authroute.service.warm_up import warm_up
+from authroute.service.warm_up import try_out
 
 _log = structlog.get_logger()
 _POLL_S = 0.25
@@ -41,5 +41,5 @@ async def follow(path: Path, core: Core, with_fleet: bool) -> None:
 def _prepare(content: bytes, with_fleet: bool) -> Setup:
     """Off the event loop, compile whatever the new configuration will run."""
     setup = setup_of(content)
-    warm_up(setup.config, with_fleet)
+    try_out(setup.config, with_fleet)
     return setup

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from authroute.config.retries import RetryPolicy
 from authroute.config.schema import Config
-from authroute.payments.masking import scrub
+from authroute.payments.masking import excerpt, scrub
 from authroute.payments.reasons import ONLY_FOR_NOW, Reason, Verdict, reason_text, verdict_text
 from authroute.service.messages.normal_form import restrictions_of
 from authroute_client.restrictions import Drained, Rules, untried
@@ -49,7 +49,7 @@ class Fallback:
 
 def _scrubbed(name: str) -> str:
     """A name far past the limit is cut, as masking megabytes would hold up other payments."""
-    return _scrub_short(name[:1024]) if len(name) > 12 else name
+    return excerpt(name, 1024) if len(name) > 1024 else _scrub_short(name)
 
 
 _scrub_short = functools.lru_cache(1024)(scrub)

@@ -9,6 +9,7 @@ What always holds:
 - The index lists the files, so that one which goes missing is noticed.
 """
 
+import errno
 import os
 import secrets
 import threading
@@ -211,7 +212,7 @@ class Journal:
             self._retired = []
         try:
             for each in [*retired, file] if writes and file is not None else retired:
-                os.fsync(each)
+                _flush(each)
         except OSError as failure:
             self.found.append(f"a flush failed, and its records were written again: {failure}")
             self._sync_error = failure
@@ -222,6 +223,14 @@ class Journal:
                 os.close(each)
         for _ in range(writes):
             self._synced_bytes += sum(len(each.frame) for each in self._unsynced.popleft().records)
+
+
+def _flush(file: int) -> None:
+    try:
+        os.fsync(file)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot flush a folder, and need not
+            raise
 
 
 def _write_all(file: int, data: bytes) -> None:
