@@ -4,6 +4,7 @@ Each payment has a merchant of its own, and the strategy keeps counts by merchan
 what was learned can be checked payment by payment, beside `explain`, the report and the totals.
 """
 
+import gc
 import random
 import tempfile
 from collections import Counter
@@ -31,6 +32,7 @@ def run_episode(seed, faults):
             disk.faults.clear()
             machine.pod.close()
             machine.pod.loop.close()
+    gc.collect()  # each life's state is large, and in a cycle of references
     return machine.happened
 
 

@@ -155,6 +155,8 @@ class Pod:
         if self.core:
             self.core.keeper.close()
             self.core.keeper._store.close()
+            if file := self.core.keeper._journal._file:  # a real sidecar would now exit
+                os.close(file)
 
     def _copied(self, old):
         """Not while a failed flush's records are only in memory: a real kernel has them too."""

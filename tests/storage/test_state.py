@@ -175,3 +175,10 @@ def test_neither_a_changed_limit_nor_refused_batches_take_memory(sidecar):
         with pytest.raises(grpc.RpcError):
             sidecar.exchange(too_many)
     assert resident_mb(sidecar) < usual + 150
+
+
+def test_reloads_take_no_memory(sidecar):
+    usual = resident_mb(sidecar)
+    for percent in range(12):
+        sidecar.reconfigure(f"holdout_percent = {percent}")
+    assert resident_mb(sidecar) < usual + 60

@@ -1,8 +1,8 @@
 """Every table of a Router, by name. Saving these saves all that it has learned."""
 
-import numpy as np
 import xxhash
 
+from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.table import Fields, Table, new_table, row_type, rows_for, table_over
 from authroute.arrays.types import Array
 
@@ -11,7 +11,7 @@ def with_room(rows: Array, used: int, length: int) -> Array:
     """The same rows in an array of this length. Only the used ones ever take memory."""
     if length <= len(rows):
         return rows[:length]
-    larger = np.zeros(length, rows.dtype)
+    larger = lazy_zeros(length, rows.dtype)
     larger[:used] = rows[:used]
     return larger
 

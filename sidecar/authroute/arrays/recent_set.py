@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.jit import allocating_kernel, kernel
+from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array
 
@@ -24,9 +25,9 @@ class Recent(NamedTuple):
 def new_recent(capacity: int, fields: Fields) -> Recent:
     """The system gives memory only to the pages that get used."""
     return Recent(
-        records=np.zeros(capacity, [("digest", "u8"), *fields]),
-        older=np.zeros(capacity, np.int32),
-        newest=np.zeros(1 << (capacity // 4).bit_length(), np.int32),
+        records=lazy_zeros(capacity, [("digest", "u8"), *fields]),
+        older=lazy_zeros(capacity, np.int32),
+        newest=lazy_zeros(1 << (capacity // 4).bit_length(), np.int32),
         added=np.zeros(1, np.int64),
     )
 

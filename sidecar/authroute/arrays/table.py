@@ -24,6 +24,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from authroute.arrays.jit import allocating_kernel, kernel, prefetch
+from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.types import Array
 
 Fields: TypeAlias = list[tuple[Any, ...]]
@@ -74,16 +75,16 @@ def rows_for(max_keys: int) -> int:
 
 def new_table(dtype: np.dtype, max_keys: int) -> Table:
     """Room for `max_keys`. The system gives memory only to the pages that get used."""
-    return table_over(np.zeros(rows_for(max_keys), dtype), 1, max_keys)
+    return table_over(lazy_zeros(rows_for(max_keys), dtype), 1, max_keys)
 
 
 def table_over(rows: Array, used: int, max_keys: int) -> Table:
     """A table of rows that were saved. It needs nothing else: the index is built again."""
     header = np.zeros(1, HEADER)
     header[["used", "max_keys", "buckets", "mask"]] = (used, max_keys, 1, 1)
-    buckets = np.zeros(len(rows), np.int32)
-    changed = np.zeros(len(rows), np.int32)
-    table = Table(rows, header, buckets, changed, np.zeros(len(rows), np.bool_))
+    buckets = lazy_zeros(len(rows), np.int32)
+    changed = lazy_zeros(len(rows), np.int32)
+    table = Table(rows, header, buckets, changed, lazy_zeros(len(rows), np.bool_))
     if used > 1:
         _reindex(table)
     return table

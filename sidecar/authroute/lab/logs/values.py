@@ -128,8 +128,8 @@ class Statuses:
         if known is None or (self._is_code and word.isdigit()):
             raise LogError(
                 f"does '{excerpt(text, 40)}' in column '{self._header}' mean approved? List the "
-                "values that do with --approved-values A,B. If rows hold counts, name the column of "
-                "attempts with --column attempts=HEADER"
+                "values that do with --approved-values A,B. If rows hold counts, name the "
+                "column of attempts with --column attempts=HEADER"
             )
         return known
 

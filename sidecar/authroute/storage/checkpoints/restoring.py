@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from authroute.arrays.catalogue import Tables, with_room
+from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.recent_set import Recent, held, refill, relink
 from authroute.arrays.table import rows_for
 from authroute.arrays.types import Array
@@ -74,7 +75,7 @@ def _patched(
         rows = arrays.get(name, np.zeros(0, (np.void, row_bytes)))
         if name.startswith(_RINGS):
             if len(rows) != capacity:  # it was resized, and this patch has it all
-                rows = np.zeros(capacity, rows.dtype)
+                rows = lazy_zeros(capacity, rows.dtype)
         elif len(rows) < count:
             rows = with_room(rows, counts.get(name, 0), max(rows_for(max_keys), 2 * count))
         numbers, changed = frame.parts[2 * index : 2 * index + 2]
