@@ -152,7 +152,9 @@ def test_with_no_sidecar_it_routes_by_itself_and_reports_later(driver, server):
     driver("report", "a", "RESULT_DECLINED")
     assert not driver("flush", 100)
     server.start()
-    assert driver("flush", 30_000) and route(driver) == ("ba", "")
+    assert driver("flush", 30_000)
+    eventually(lambda: driver("available"))  # Java's routes reconnect apart from its outcomes
+    assert route(driver) == ("ba", "")
     assert [(each.token, each.payment.id, each.attempt) for each in server.outcomes] == [
         (b"", "p1", 1)
     ]

@@ -137,6 +137,7 @@ def test_the_stored_sample_of_each_format_opens(new_sidecar, version, removed):
 
 
 def test_a_journal_file_that_goes_missing_is_reported(sidecar, tmp_path):
+    sidecar.report(sidecar.route())  # each life leaves a file only once it has written
     for _ in range(3):
         sidecar.restart().report(sidecar.route())
     oldest, _, middle, _ = sorted(sidecar.state.glob("journal/*.journal"))
