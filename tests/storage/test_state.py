@@ -149,6 +149,7 @@ def test_a_journal_file_that_goes_missing_is_reported(sidecar, tmp_path):
     assert middle.name in run("authroute", "report", sidecar.state, cwd=tmp_path).stdout
     assert middle.name in sidecar.start().stats().problems["journal"]
 
+    sidecar.report(sidecar.route())  # the loss is reported by each start until a new index is saved
     sidecar.restart().report(sidecar.route())
     assert not sidecar.stats().problems
     (in_use := max(sidecar.state.glob("journal/*.journal"))).unlink()
