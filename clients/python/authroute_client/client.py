@@ -174,7 +174,13 @@ class Client:
             order = tuple(self._static_order.rules.allowed(request, order))
             reason = reason if order else NONE_ALLOWED
         self._counters.add(_COUNTER.get(source, "routes.fallback.sidecar"))
-        return Decision(order, source, reason, response.probability, response.token, request)
+        is_estimated = response.HasField("approval_chance") and order[:1] == (
+            *response.acquirers[:1],
+        )
+        chance = response.approval_chance if is_estimated else None
+        return Decision(
+            order, source, reason, response.probability, response.token, request, chance
+        )
 
     def _fall_back(self, request: api.RouteRequest, code: str) -> Decision:
         self._counters.add(f"routes.fallback.{code}")

@@ -27,6 +27,7 @@ class Decision:
     probability: float
     token: bytes = field(repr=False)
     request: api.RouteRequest = field(repr=False)
+    approval_chance: float | None = None  # estimated, at the first acquirer
 
     def outcome(self, acquirer: str, result: api.Result.ValueType) -> api.ReportOutcomeRequest:
         """The report of an attempt: with the token and the payment's id, or else the payment."""

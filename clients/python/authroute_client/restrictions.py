@@ -12,6 +12,7 @@ from authroute_client.v1 import router_pb2 as api
 _BLANK = re.compile("[\0- \xa0]")
 _NOT_DIGIT = re.compile("[^0-9]")
 _BIN_DIGITS = 8
+_ATTRIBUTE = "attributes."
 
 
 class _Scope:
@@ -35,6 +36,10 @@ def _meets(request: api.RouteRequest, condition: api.Condition, texts: frozenset
         if not digits:
             return False
         low, high = (int(digits.ljust(_BIN_DIGITS, filler)) for filler in "09")
+    elif condition.field.startswith(_ATTRIBUTE):
+        wanted = condition.field.removeprefix(_ATTRIBUTE)
+        given = payment.attributes
+        return any(_tidy(n, True) == wanted and _tidy(given[n], True) in texts for n in given)
     else:
         text = _tidy(getattr(payment, condition.field, ""), condition.is_code)
         if not text and condition.field == "rollout_id":

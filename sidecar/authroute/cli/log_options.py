@@ -8,10 +8,13 @@ import click
 
 from authroute.cli.terminal import Function, progress
 from authroute.lab.logs.reader import Hints, Log, read_log
-from authroute.lab.logs.roles import ROLES, LogError
+from authroute.lab.logs.roles import ROLES, LogError, role_of_attribute
+from authroute.payments.attributes import PREFIX
 from authroute.payments.fields import FIELDS
+from authroute.payments.masking import is_name
 
 LOG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_LISTED = ", ".join([*ROLES, f"{PREFIX}NAME"])
 _ALIASES = {"status": "approved", "date": "time", "day": "time"}
 _ALIASES |= {field.alias: field.name for field in FIELDS if field.alias}
 
@@ -20,9 +23,13 @@ def _columns(context: click.Context, _: click.Parameter, given: tuple[str, ...])
     columns = {}
     for each in given:
         role, equals, header = each.partition("=")
-        role = role.strip().lower().replace("-", "_")
+        role = role.strip().lower()
+        if equals and role.startswith(PREFIX) and is_name(name := role.removeprefix(PREFIX)):
+            columns[role_of_attribute(name)] = header
+            continue
+        role = role.replace("-", "_")
         if not equals or (role := _ALIASES.get(role, role)) not in ROLES:
-            raise click.BadParameter(f"write ROLE=HEADER, where ROLE is one of: {', '.join(ROLES)}")
+            raise click.BadParameter(f"write ROLE=HEADER, where ROLE is one of: {_LISTED}")
         columns[role] = header
     return columns
 
@@ -36,8 +43,7 @@ def log_options(function: Function) -> Function:
         multiple=True,
         metavar="ROLE=HEADER",
         callback=_columns,
-        help="Say which column has a role, or with no header that none has. Roles: "
-        f"{', '.join(ROLES)}.",
+        help=f"Say which column has a role, or with no header that none has. Roles: {_LISTED}.",
     )
     @click.option("--approved-values", metavar="A,B", help="The values that mean approved.")
     @click.option(
@@ -67,6 +73,7 @@ def account(log: Log) -> list[str]:
     skipped = "".join(f", {count:,} skipped for {reason}" for reason, count in log.skipped.items())
     return [
         "Columns: " + ", ".join(f"{role} = {header}" for role, header in log.mapping.items()),
+        *(f"Left out: {header}, as few rows share a value" for header in log.left_out),
         *([f"Approved means: {', '.join(log.approved_values)}"] if log.approved_values else []),
         f"Rows: {log.rows_read:,} read, {log.rows_used:,} used{skipped}",
     ]

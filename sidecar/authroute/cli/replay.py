@@ -17,12 +17,13 @@ from authroute.cli.log_options import LOG_FILE, account, log_options, read
 from authroute.ctl.session import Session, connection_options
 from authroute.lab.logs.reader import Hints, Log
 from authroute.lab.logs.retries import number_attempts
-from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.attributes import nested
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterStub
 
 _BATCH = 1024
 _PATIENCE_S = 120
+_DAY_MS = 86_400_000
 
 
 @click.command("replay")
@@ -36,12 +37,13 @@ def command(path: Path, hints: Hints, as_json: bool) -> None:
     It is safe to run again: within the duplicate window, a row counts once.
     """
     session = Session()
-    session.call("GetStats", api.GetStatsRequest())  # before a long read, not after it
+    sidecar = _ready(session)  # before a long read, not after it
     log = read(path, hints, keep_ids=True)
     attempts, rule = number_attempts(log)
     total = int(log.rows["attempts"].sum(dtype=np.int64))
     answers = Counter[str]()
-    outcomes = _outcomes(log, attempts)
+    shift_ms = _shift_ms(log, sidecar)
+    outcomes = _outcomes(log, attempts, shift_ms)
     with session.open() as channel, terminal.progress("Teaching") as on_progress:
         try:
             while batch := list(islice(outcomes, _BATCH)):
@@ -54,10 +56,27 @@ def command(path: Path, hints: Hints, as_json: bool) -> None:
             ) from None
     if as_json:
         counts = {"rows_read": log.rows_read, "rows_used": log.rows_used, "skipped": log.skipped}
-        terminal.print_json({**counts, "mapping": log.mapping, "outcomes": answers})
+        terminal.print_json(
+            {
+                **counts,
+                "mapping": log.mapping,
+                "outcomes": answers,
+                "moved_days": shift_ms // _DAY_MS,
+            }
+        )
     else:
         told = ", ".join(f"{count:,} {answer}" for answer, count in answers.items())
-        terminal.say(*account(log), f"Retries: {rule}", f"Outcomes: {told}")
+        moved = [f"Times: moved by {shift_ms // _DAY_MS:+,} days"] if shift_ms else []
+        terminal.say(*account(log), f"Retries: {rule}", *moved, f"Outcomes: {told}")
+
+
+def _ready(session: Session) -> api.GetStatsResponse:
+    deadline = time.monotonic() + _PATIENCE_S
+    while not (stats := session.call("GetStats", api.GetStatsRequest())).ready:
+        if time.monotonic() > deadline:
+            raise click.ClickException("the sidecar is still loading its state")
+        time.sleep(0.2)
+    return stats
 
 
 def _deliver(stub: RouterStub, batch: list[api.ReportOutcomeRequest]) -> Iterator[str]:
@@ -80,44 +99,49 @@ def _deliver(stub: RouterStub, batch: list[api.ReportOutcomeRequest]) -> Iterato
         time.sleep(0.2 * bool(batch))
 
 
-def _outcomes(log: Log, attempts: Array) -> Iterator[api.ReportOutcomeRequest]:
+def _shift_ms(log: Log, sidecar: api.GetStatsResponse) -> int:
+    """Whole days, so that times of day stay true, which move an old log up to the day before last.
+
+    There it still counts, and an outage at its end is over. A log that the wall clock has yet to
+    reach is moved back, as it would otherwise all be of this moment.
+    """
+    if "time" not in log.rows:
+        return 0
+    days = (sidecar.time_unix_ms - int(log.rows["time"].max())) // _DAY_MS
+    if days < 0 and not sidecar.is_event_clock:
+        return days * _DAY_MS
+    return max(days - 1, 0) * _DAY_MS
+
+
+def _outcomes(log: Log, attempts: Array, shift_ms: int) -> Iterator[api.ReportOutcomeRequest]:
     rows = log.rows
-    fields = log.segments.select(name for name in log.segments.columns if name in TEXT_FIELDS)
-    segments = [api.Payment(**each) for each in fields.to_dicts()] or [
-        api.Payment()
-    ] * log.segments.height
+    fields = log.fields()
+    segments = [
+        api.Payment(**nested(dict(zip(fields, texts, strict=True))))
+        for texts in zip(*fields.values(), strict=True)
+    ]
     # With no id of its own, a row is known by the log's content and its place in it.
     content = xxhash.xxh3_64(repr((log.acquirers, log.segments.rows())).encode())
     for name in sorted(rows.keys() & {"time", "segment", "acquirer", "attempts", "approved"}):
         content.update(rows[name].data)
-    times = rows.get("time", np.zeros(log.rows_used, np.int64))
-    rng = np.random.default_rng(0)
-    # With no times, the file may be sorted by outcome, which would look like an outage.
-    order = np.lexsort((rng.random(log.rows_used), attempts, times))
-    for part in np.array_split(order, 1 + len(order) // 100_000):
-        columns = (
-            each[part].tolist()
-            for each in (
-                rows["segment"],
-                rows["acquirer"],
-                rows["attempts"],
-                rows["approved"],
-                attempts,
-                times,
-            )
-        )
-        ids = (
-            log.ids.gather(part).to_list()
-            if log.ids is not None and not log.has_counts
-            else [None] * len(part)
-        )
-        for row, own_id, segment, acquirer, count, approved, attempt, moment in zip(
-            part.tolist(), ids, *columns, strict=True
+    zeros = np.zeros(log.rows_used, np.int64)
+    times = rows.get("time", zeros) + shift_ms
+    columns = (
+        *(rows[name] for name in ("segment", "acquirer", "attempts", "approved")),
+        rows.get("amount_minor", zeros),
+        attempts,
+        times,
+    )
+    all_ids = None if log.has_counts else log.ids
+    for part in _in_order(times, attempts):
+        ids = [None] * len(part) if all_ids is None else all_ids.gather(part).to_list()
+        listed = (column[part].tolist() for column in columns)
+        for row, own_id, segment, acquirer, count, approved, amount, attempt, moment in zip(
+            part.tolist(), ids, *listed, strict=True
         ):
             for copy in range(count):
-                is_approved = (
-                    copy + 1
-                ) * approved // count > copy * approved // count  # spread evenly
+                # The approvals of a row of counts are spread evenly.
+                is_approved = (copy + 1) * approved // count > copy * approved // count
                 outcome = api.ReportOutcomeRequest(
                     payment=segments[segment],
                     attempt=attempt,
@@ -127,4 +151,12 @@ def _outcomes(log: Log, attempts: Array) -> Iterator[api.ReportOutcomeRequest]:
                     historical=True,
                 )
                 outcome.payment.id = own_id or f"replay-{content.hexdigest()}-{row}-{copy}"
+                outcome.payment.amount_minor = amount
                 yield outcome
+
+
+def _in_order(times: Array, attempts: Array) -> list[Array]:
+    """Rows of one time are shuffled: sorted by outcome, they would look like an outage."""
+    luck = np.random.default_rng(0).random(len(times))
+    order = np.lexsort((luck, attempts, times))
+    return np.array_split(order, 1 + len(order) // 100_000)

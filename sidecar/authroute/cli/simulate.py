@@ -16,15 +16,17 @@ from authroute.config.parsing import BadConfigError, parse_config
 from authroute.lab.logs.reader import Hints
 from authroute.lab.simulation import experiment, measures, taglines, thesis
 from authroute.lab.simulation.experiment import Entrant
-from authroute.lab.simulation.markets import MARKETS
+from authroute.lab.simulation.gateways import GATEWAYS, Gateway
+from authroute.lab.simulation.markets import MARKETS, Market
 from authroute.lab.simulation.table import world_of
 from authroute.lab.simulation.world import Delay, World
 from authroute.payments.masking import scrub
 
 _USUAL = (strategies.DEFAULT, *thesis.PUBLISHED)
+_RECIPES: dict[str, Market | Gateway] = {**MARKETS, **GATEWAYS}
 _WORLDS = {
     "thesis": "The thesis's 20 BINs, beside its published results",
-    **{name: market.about for name, market in MARKETS.items()},
+    **{name: market.about for name, market in _RECIPES.items()},
     "taglines": "12 options with 3 payouts, for the multi-fingered bandit",
 }
 _EPILOG = "\b\nBuilt-in worlds:\n" + "\n".join(f"  {n:16}{about}" for n, about in _WORLDS.items())
@@ -95,7 +97,7 @@ def command(
             raise click.UsageError("taglines compares three fixed methods, and has no page")
         _taglines(range(seed, seed + (runs or 20)), as_json)
         return
-    runs = runs or (MARKETS[world].runs if world in MARKETS else 4)
+    runs = runs or (_RECIPES[world].runs if world in _RECIPES else 4)
     entrants = _entrants(specs or (() if configs else _USUAL), configs)
     if sweep or (world == "thesis" and not any(":" in spec for spec in specs)):
         entrants = [setting for entrant in entrants for setting in experiment.swept(entrant)]
@@ -150,7 +152,7 @@ def _builder(world: str, seed: int, hints: Hints) -> tuple[Callable[[int], World
     """Gives the world for each run. Workers are sent it, so it is no closure."""
     if world == "thesis":
         return thesis.build, []
-    if world in MARKETS:
+    if world in _RECIPES:
         return functools.partial(_market, world, seed), []
     log = read(Path(world), hints)
     caution = (
@@ -161,7 +163,7 @@ def _builder(world: str, seed: int, hints: Hints) -> tuple[Callable[[int], World
 
 
 def _market(name: str, seed: int, run: int) -> World:
-    return MARKETS[name].build(seed)
+    return _RECIPES[name].build(seed)
 
 
 def _same(world: World, run: int) -> World:

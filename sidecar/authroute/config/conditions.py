@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from authroute.config.schema import Match, bin_range
+from authroute.payments.attributes import field_of, tidy_value
 from authroute.payments.fields import FIELDS, Kind
 from authroute.payments.tidying import tidy
 
@@ -39,6 +40,8 @@ def conditions_of(match: Match) -> Conditions:
             conditions[field.name] = Condition(spans=merged(map(bin_range, values)))
         elif values:
             conditions[field.name] = Condition(frozenset(tidy(v, field.kind) for v in values))
+    for name, values in match.attributes.items():
+        conditions[field_of(name)] = Condition(frozenset(map(tidy_value, values)))
     if match.min_amount_minor or match.max_amount_minor is not None:
         high = _LARGEST if match.max_amount_minor is None else match.max_amount_minor
         conditions[AMOUNT] = Condition(spans=((match.min_amount_minor or 0, high),))

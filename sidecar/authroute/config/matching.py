@@ -5,12 +5,13 @@ import numpy as np
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.conditions import AMOUNT, ATTEMPT, Conditions, merged
+from authroute.payments.attributes import PREFIX
 from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.reading import payments_with
+from authroute.payments.reading import digests_of
 from authroute.payments.records import by_place
 
-_TESTED = (*TEXT_FIELDS, AMOUNT, ATTEMPT)
-_BIN, _AMOUNT, _ATTEMPT = map(_TESTED.index, ("bin", AMOUNT, ATTEMPT))
+_TESTED = (*TEXT_FIELDS, AMOUNT, ATTEMPT, PREFIX)
+_BIN, _AMOUNT, _ATTEMPT, _ATTRIBUTE = map(_TESTED.index, ("bin", AMOUNT, ATTEMPT, PREFIX))
 
 # One match's ranges lie together, by field and then by `low`. Those of one field do not overlap.
 _RANGE = np.dtype([("field", "i8"), ("low", "u8"), ("high", "u8"), ("field_end", "i8")])
@@ -26,10 +27,11 @@ def compile_scopes(scopes: list[Conditions], owners: Array) -> Array:
         for name, condition in conditions.items():
             spans = condition.spans
             if condition.texts:
-                digests = payments_with({name: list(condition.texts)})[name].tolist()
+                digests = digests_of(name, list(condition.texts)).tolist()
                 spans = merged(zip(digests, digests, strict=True))
             end = len(rows) + len(spans)
-            rows += [(_TESTED.index(name), low, high, end) for low, high in spans]
+            field = _ATTRIBUTE if name.startswith(PREFIX) else _TESTED.index(name)
+            rows += [(field, low, high, end) for low, high in spans]
         owner["end_range"] = len(rows)
     return np.array(rows, _RANGE)
 
@@ -41,16 +43,29 @@ def matches(owner: Record, ranges: Array, payment: Record) -> bool:
     while start < owner.end_range:
         field = ranges[start].field
         end = ranges[start].field_end
-        low = high = _value(payment, field)
-        if field == _BIN and not payment.bin8:
-            if not payment.bin6:
-                return False
-            high = low + np.uint64(99)
-        nearest = _last_from(ranges[start:end], low)
-        if low < nearest.low or high > nearest.high:
+        if not _meets(ranges[start:end], payment, field):
             return False
         start = end
     return True
+
+
+@kernel
+def _meets(ranges: Array, payment: Record, field: int) -> bool:
+    if field == _ATTRIBUTE:  # a digest is of the name too, so any of them may be the one
+        is_met = False
+        for attribute in payment.attributes:
+            is_met |= _covers(ranges, attribute, attribute)
+        return is_met
+    low = _value(payment, field)
+    if field == _BIN and not payment.bin8:
+        return payment.bin6 > 0 and _covers(ranges, low, low + np.uint64(99))
+    return _covers(ranges, low, low)
+
+
+@kernel
+def _covers(ranges: Array, low: np.uint64, high: np.uint64) -> bool:
+    nearest = _last_from(ranges, low)
+    return nearest.low <= low and high <= nearest.high
 
 
 @kernel

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from authroute import strategies
+from authroute.payments.attributes import MAX_ATTRIBUTES, field_of, nested
 from authroute.payments.fields import FIELDS, KEY_FIELDS, MAX_OPTIONS, Kind
 from authroute.payments.iso import spellings
 from authroute.payments.masking import is_name
@@ -67,6 +68,17 @@ def _currency(value: str) -> str:
     return code
 
 
+def _attribute_value(value: Any) -> Any:
+    """TOML's `true` and `5411` mean what their texts do."""
+    return str(value) if isinstance(value, int) else value
+
+
+def _distinct(attributes: dict[str, Any]) -> dict[str, Any]:
+    if len(set(map(field_of, attributes))) < len(attributes):
+        raise ValueError("two of these names differ only in letter case or spaces")
+    return attributes
+
+
 def bin_range(value: str) -> tuple[int, int]:
     """The eight-digit BINs that a prefix, or a range of prefixes, covers."""
     found = re.fullmatch(r"(\d{1,8})(?:-(\d{1,8}))?", value.replace(" ", ""), re.ASCII)
@@ -90,6 +102,12 @@ Text = Annotated[str, AfterValidator(_text)]
 Country = Annotated[str, BeforeValidator(str), AfterValidator(_country)]
 Currency = Annotated[str, BeforeValidator(str), AfterValidator(_currency)]
 Bins = Annotated[str, BeforeValidator(str), AfterValidator(lambda v: bin_range(v) and v)]
+AttributeValues = Annotated[
+    tuple[Annotated[Text, BeforeValidator(_attribute_value)], ...], *_OneOrMore
+]
+Attributes = Annotated[
+    dict[Name, AttributeValues], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_distinct)
+]
 Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 Amount = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 PerCurrency = dict[Currency, Annotated[float, Field(ge=0)]]
@@ -111,9 +129,16 @@ _TextMatch: Any = create_model(
 class Match(_TextMatch):
     """A value or a list for any of a payment's text fields, and these."""
 
+    attributes: Attributes = Field(default_factory=dict)
     min_amount_minor: Amount | None = None
     max_amount_minor: Amount | None = None
     retry: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nest_attributes(cls, given: Any) -> Any:
+        is_flat = isinstance(given, dict) and "attributes" not in given
+        return nested(given) if is_flat else given
 
     @model_validator(mode="after")
     def _check_amounts(self) -> Self:

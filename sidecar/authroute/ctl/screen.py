@@ -46,10 +46,12 @@ def word(enum: object, value: int) -> str:
 
 
 def decision(answer: api.RouteResponse) -> RenderableType:
+    is_estimated = answer.HasField("approval_chance")
     return Group(
         line(f"order   {', '.join(answer.acquirers) or '(nobody)'}"),
         line(f"source  {word(api.Source, answer.source)}  {answer.reason}".rstrip()),
         line(f"chance  {percent(answer.probability)}"),
+        line(f"rate    {percent(answer.approval_chance) if is_estimated else '(no estimate)'}"),
         line(f"token   {base64.b64encode(answer.token).decode() or '(none)'}"),
     )
 
@@ -180,7 +182,9 @@ def _attempt(attempt: api.Attempt) -> Iterable[RenderableType]:
     if not attempt.candidates:
         yield line("No decision is on record: the gateway routed it, or another pod did.")
     else:
-        yield line(", ".join(f"{field.name} {v}" for field, v in attempt.payment.ListFields()))
+        fields = [(f.name, v) for f, v in attempt.payment.ListFields() if f.name != "attributes"]
+        fields += sorted(attempt.payment.attributes.items())
+        yield line(", ".join(f"{name} {value}" for name, value in fields))
         yield line(
             f"rule {attempt.rule}, strategy {attempt.strategy}, group {attempt.group}, "
             f"configuration {attempt.config_version}"

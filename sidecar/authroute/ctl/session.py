@@ -118,15 +118,34 @@ def as_dict(message: Message) -> dict[str, Any]:
     return fields
 
 
+def _attributes(context: click.Context, _: click.Parameter, given: list[str]) -> dict[str, str]:
+    pairs = [each.partition("=") for each in given]
+    if not all(name.strip() and value.strip() for name, _equals, value in pairs):
+        raise click.BadParameter("write NAME=VALUE, such as three_ds=yes")
+    attributes = {name: value for name, _equals, value in pairs}
+    if len(attributes) < len(pairs):
+        raise click.BadParameter("give each name once")
+    return attributes
+
+
 def text_options(function: Function) -> Function:
-    """Gathers a payment's text fields into one `payment` argument."""
+    """Gathers a payment's text fields and attributes into one `payment` argument."""
 
     @functools.wraps(function)
     def run(*session: Session, **arguments: Any) -> None:
         texts = {field.name: arguments.pop(field.name) for field in FIELDS}
-        payment = api.Payment(amount_minor=arguments.pop("amount_minor", 0), **texts)
+        amount = arguments.pop("amount_minor", 0)
+        payment = api.Payment(amount_minor=amount, attributes=arguments.pop("attributes"), **texts)
         function(*session, payment=payment, **arguments)
 
+    run = click.option(
+        "--attribute",
+        "attributes",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_attributes,
+        help="Such as three_ds=yes. Give each.",
+    )(run)
     for field in reversed(FIELDS):
         flags = [f"--{name.replace('_', '-')}" for name in (field.name, field.alias) if name]
         run = click.option(*flags, field.name, help=field.about)(run)

@@ -26,6 +26,7 @@ class Routes(NamedTuple):
     decisions: Array
     menus: list[tuple[str, ...]]  # the distinct lists of acquirers offered
     text: bytes  # masked
+    attributes: bytes  # likewise
 
 
 class Report(NamedTuple):

@@ -6,28 +6,26 @@ So a field that holds the payment's own card number is read as missing, and noth
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 import numpy as np
 
 from authroute.arrays.hashing import digest_bytes, mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
-from authroute.payments import masking
+from authroute.payments.attribute_reading import read_attributes
+from authroute.payments.attributes import PREFIX
 from authroute.payments.fields import FIELDS, TEXT_FIELDS, Kind
 from authroute.payments.iso import usual_codes
 from authroute.payments.masking import A_CARD, MAX_TEXT_BYTES, NO_BIN, OWN_CARD
 from authroute.payments.reasons import Reason
 from authroute.payments.records import PAYMENT, by_place
-from authroute.payments.tidying import tidy_bytes
+from authroute.payments.text_kernels import end_of, joined, mask_cards, tidy_bytes
 
 _KINDS = tuple(int(field.kind) for field in FIELDS)
 _BIN_PLACE = TEXT_FIELDS.index("bin")
 _ISO_BYTES = 3  # at most
 _ISO_SYMBOLS = 37  # none, a digit or a letter
 _ZERO, _NINE, _BIG_A, _BIG_Z = b"09AZ"
-_mask_cards = kernel(masking.mask_cards)
-_tidy_bytes = kernel(tidy_bytes)
 
 
 def read_fields(
@@ -37,30 +35,31 @@ def read_fields(
 
     A payment with no id gets one made from `seed`, unless that is 0.
     """
-    joined = "\0".join([*map("\0".join, texts), ""])
-    if joined.count("\0") != len(texts) * len(FIELDS) or masking.has_foreign_digits(joined):
-        joined = "".join(_plain(text) + "\0" for text in chain(*texts))
-    given = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
+    given = joined(texts, len(texts) * len(FIELDS))
     kept = np.empty(len(given) + _ISO_BYTES * len(texts) * len(FIELDS), np.uint8)
     return kept[: _read_all(given, kept, _ISO_CODES, payments, faults, np.uint64(seed))].tobytes()
 
 
 def payments_with(columns: Mapping[str, Sequence[str]]) -> Array:
-    """Payments with these texts, as the API would read them. Other columns are ignored."""
+    """Payments with these fields and `attributes.NAME`, as the API would read them."""
     count = len(next(iter(columns.values()), [""]))
     payments = np.zeros(count, PAYMENT)
     rows = zip(*(columns.get(name, [""] * count) for name in TEXT_FIELDS), strict=True)
-    read_fields(list(rows), payments, np.zeros(count, np.uint8))
+    faults = np.zeros(count, np.uint8)
+    read_fields(list(rows), payments, faults)
+    if own := {n.removeprefix(PREFIX): c for n, c in columns.items() if n.startswith(PREFIX)}:
+        maps = [dict(zip(own, row, strict=True)) for row in zip(*own.values(), strict=True)]
+        read_attributes(maps, payments, faults)
     return payments
+
+
+def digests_of(field: str, texts: Sequence[str]) -> Array:
+    payments = payments_with({field: texts})
+    return payments["attributes"][:, 0] if field.startswith(PREFIX) else payments[field]
 
 
 def payment_with(**texts: str) -> Record:
     return payments_with({name: [text] for name, text in texts.items()})[0]
-
-
-def _plain(text: str) -> str:
-    is_veiled = len(text) <= MAX_TEXT_BYTES and masking.has_foreign_digits(text)
-    return (masking.unveiled(text) if is_veiled else text).replace("\0", " ")
 
 
 def _iso_place(text: Array | bytes, start: int, end: int) -> int:
@@ -101,17 +100,17 @@ def _read_all(
         digests = by_place(payment).digests
         own_bin = _own_bin(given, start)
         for place, kind in enumerate(_KINDS):
-            end = _end_of(given, start)
+            end = end_of(given, start)
             if end - start > MAX_TEXT_BYTES:
                 faults[i] = Reason.FIELD_TOO_LONG
             elif end > start:
-                length = _tidy_bytes(given, start, end, kind, kept, to)
+                length = tidy_bytes(given, start, end, kind, kept, to)
                 if kind != Kind.BIN:
                     length = _respell(iso_codes[kind], kept, to, length)
                     digests[place] = digest_bytes(kept, to, to + length)
-                    found = _mask_cards(given, start, end, own_bin)
+                    found = mask_cards(given, start, end, own_bin)
                     if found == A_CARD:
-                        length = _tidy_bytes(given, start, end, kind, kept, to)
+                        length = tidy_bytes(given, start, end, kind, kept, to)
                     elif found == OWN_CARD:
                         digests[place] = length = 0
                 elif not _store_bin(payment, kept, to, to + length):
@@ -132,20 +131,12 @@ def _read_all(
 
 
 @kernel
-def _end_of(given: Array, start: int) -> int:
-    end = start
-    while given[end]:
-        end += 1
-    return end
-
-
-@kernel
 def _own_bin(given: Array, start: int) -> int:
     """The first six digits of the BIN, even of a malformed one, of the payment at `start`."""
     for _ in range(_BIN_PLACE):
-        start = _end_of(given, start) + 1
+        start = end_of(given, start) + 1
     number = digits = 0
-    for byte in given[start : _end_of(given, start)]:
+    for byte in given[start : end_of(given, start)]:
         if _ZERO <= byte <= _NINE and digits < 6:
             number = 10 * number + int(byte) - _ZERO
             digits += 1

@@ -43,6 +43,8 @@ class Reason(IntEnum):
     NO_ATTEMPTS_LEFT = 19
     # The static order again.
     NO_CONFIG = 20
+    # A fallback again.
+    TOO_MANY_ATTRIBUTES = 21
 
 
 # Whoever was offered, the answer is nobody.
@@ -95,7 +97,7 @@ _DECISIONS = {
     Reason.PAUSED: "routing was paused by command",
     Reason.GUARD: "the guard found live traffic doing worse than the holdout",
     Reason.LOADING: "state is still loading",
-    Reason.FIELD_TOO_LONG: "a payment field is longer than 128 bytes",
+    Reason.FIELD_TOO_LONG: "a payment field or attribute is longer than 128 bytes",
     Reason.BAD_BIN: "the BIN is not 6 or 8 digits",
     Reason.BAD_AMOUNT: "the amount is negative",
     Reason.BAD_ACQUIRERS: "offer at most 16 acquirers, each with a name of 1 to 128 bytes "
@@ -109,6 +111,7 @@ _DECISIONS = {
     Reason.NEVER_RETRY: "an earlier decline has a code that forbids a retry, or is not known",
     Reason.NO_ATTEMPTS_LEFT: "every acquirer allowed was tried, or max_attempts is reached",
     Reason.NO_CONFIG: "the configuration file is bad, and no good one is on record",
+    Reason.TOO_MANY_ATTRIBUTES: "the payment has more than 8 attributes",
 }
 _REJECTIONS = {
     Verdict.LOADING: "state is still loading",
@@ -116,7 +119,7 @@ _REJECTIONS = {
     Verdict.BAD_TOKEN: "the token is damaged, or did not come from authroute",
     Verdict.NO_PAYMENT: "give a token, or a payment with an id that is not its card number",
     Verdict.BAD_PAYMENT: "the payment has a field over 128 bytes, a negative amount, "
-    "or a BIN that is not 6 or 8 digits",
+    "more than 8 attributes, or a BIN that is not 6 or 8 digits",
     Verdict.BAD_ACQUIRER: "name the acquirer that was used, in 1 to 128 bytes with no card number",
     Verdict.NO_RESULT: "the result is missing or unknown",
     Verdict.FIELD_TOO_LONG: "a code or payout is longer than 128 bytes",

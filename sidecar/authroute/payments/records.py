@@ -8,6 +8,7 @@ import numpy as np
 
 from authroute.arrays.jit import kernel, viewer
 from authroute.arrays.types import Array, Record
+from authroute.payments.attributes import MAX_ATTRIBUTES
 from authroute.payments.fields import FIELDS, Kind
 
 # A BIN is held as two numbers, in the room of one digest. `bin6` is set for an 8-digit BIN too.
@@ -31,6 +32,9 @@ PAYMENT = np.dtype(
         ("watch", "u4"),  # the guard's comparison that it belongs to
         ("live_share", "f4"),  # the chances of the two compared groups, when it was routed
         ("holdout_share", "f4"),
+        ("rate", "f4"),  # the estimated chance that `advised` approves; NaN if there is none
+        ("tried_at", "u2"),  # a digest of the earlier attempts' acquirers
+        ("failed_with", "u2"),  # a digest of the last one's result and code
         ("attempt", "u1"),
         ("tried", "u1"),  # how many earlier attempts the request listed
         ("group", "u1"),
@@ -39,6 +43,7 @@ PAYMENT = np.dtype(
         ("is_repeat", "u1"),  # the same request was answered before
         ("is_anonymous", "u1"),  # it came with no id, and was given one
         ("spare", "u1"),
+        ("attributes", "u8", (MAX_ATTRIBUTES,)),  # in falling order, so any zeros come last
         *_DIGESTS,
     ],
     align=True,
@@ -84,6 +89,8 @@ OUTCOME = np.dtype(
         ("note", "u4"),  # see Strategy.learn
     ]
 )
+VALUE_BITS = np.uint64(44)  # of an attribute's digest
+FIRST_TAG = 64  # lower numbers are left for fields
 PLAIN_NOTE = 0xFFFFFF  # an outcome was learned from in full, and no more is known
 
 
@@ -91,6 +98,20 @@ PLAIN_NOTE = 0xFFFFFF  # an outcome was learned from in full, and no more is kno
 def lot_of(payment: Record) -> np.uint32:
     """The half of the rollout id's digest by which groups are dealt."""
     return np.uint32(payment.rollout_id)
+
+
+@kernel
+def tag_of(attribute: np.uint64) -> int:
+    """The top bits of an attribute's digest stand for its name alone."""
+    return np.int64(attribute >> VALUE_BITS)  # type: ignore[return-value]
+
+
+@kernel
+def attribute_of(payment: Record, tag: int) -> np.uint64:
+    for attribute in payment.attributes:
+        if tag_of(attribute) == tag:
+            return attribute
+    return np.uint64(0)
 
 
 def fitted(rows: Array) -> Array:

@@ -30,6 +30,7 @@ def draw(payments: Array, options: Array, decisions: Array) -> None:
         is_learned = decision.reason == Reason.LEARNED
         first = first if is_learned else 0
         payment.advised = candidates[first].acquirer if decision.length else np.uint64(0)
+        payment.rate = candidates[first].rate if decision.length else np.nan
         payment.chance = min(candidates[first].chance, 1.0) if is_learned else 1.0
         decision.order = 0
         for index in range(decision.length):

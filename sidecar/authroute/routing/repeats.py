@@ -94,6 +94,8 @@ def _request(payment: Record, offered: Array) -> np.uint64:
     request = mix(attempt_of(payment), payment.amount_minor)
     for digest in by_place(payment).digests:
         request = mix(request, digest)
+    for attribute in payment.attributes:
+        request += attribute
     for option in offered:  # by a sum, as rules may have sorted them
         request += mix(option.acquirer, option.offered_at)
     return mix(request, payment.tried)
@@ -120,6 +122,7 @@ def _repeat(answer: Record, payment: Record, offered: Array, decision: Record) -
     decision.reason = answer.reason
     payment.is_repeat = True
     payment.advised = _offered_at(offered, first).acquirer
+    payment.rate = _offered_at(offered, first).rate
     payment.chance = answer.chance
     payment.watch = answer.watch
     payment.group = answer.group

@@ -4,6 +4,8 @@ from authroute.arrays.recent_set import relink
 from authroute.arrays.table import table_over
 from authroute.config.schema import Config, Limits
 from authroute.fleet import member
+from authroute.payments.attributes import PREFIX
+from authroute.payments.reading import payments_with
 from authroute.routing.ledger import bar_retries
 from authroute.routing.repeats import Repeats
 from authroute.routing.state import State
@@ -34,6 +36,7 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     )
     state.router.on_error = lambda error: None  # it will show on live traffic
     state.router.warm_up()
+    payments_with({f"{PREFIX}name": ["value"]})
     fallback = Fallback(config)
     routes = read_routes([], 0.0, fallback)
     bar_retries(state.ledger, routes.payments, routes.decisions)

@@ -99,10 +99,30 @@ Global___Disposition: _TypeAlias = Disposition  # noqa: Y015
 @_typing.final
 class Payment(_message.Message):
     """Every field is optional, and text is at most 128 bytes. Letter case does not matter in
-    issuer_country, variant, interaction and currency. Never send a card number.
+    issuer_country, variant, interaction, currency and attributes. Never send a card number.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ID_FIELD_NUMBER: _builtins.int
     MERCHANT_FIELD_NUMBER: _builtins.int
@@ -115,6 +135,7 @@ class Payment(_message.Message):
     CURRENCY_FIELD_NUMBER: _builtins.int
     COMPANY_FIELD_NUMBER: _builtins.int
     ROLLOUT_ID_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """unique in the gateway, and the same for every attempt"""
     merchant: _builtins.str
@@ -135,6 +156,12 @@ class Payment(_message.Message):
     """the merchant's owner"""
     rollout_id: _builtins.str
     """payments that share it share a rollout group; the id by default"""
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Whatever else may make acquirers differ: 8 at most, under names of your choosing. The usual
+        ones are three_ds, wallet, network_token and mcc. An empty value is the same as none.
+        """
+
     def __init__(
         self,
         *,
@@ -149,10 +176,11 @@ class Payment(_message.Message):
         currency: _builtins.str = ...,
         company: _builtins.str = ...,
         rollout_id: _builtins.str = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount_minor", b"amount_minor", "bin", b"bin", "company", b"company", "currency", b"currency", "id", b"id", "interaction", b"interaction", "issuer", b"issuer", "issuer_country", b"issuer_country", "merchant", b"merchant", "rollout_id", b"rollout_id", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount_minor", b"amount_minor", "attributes", b"attributes", "bin", b"bin", "company", b"company", "currency", b"currency", "id", b"id", "interaction", b"interaction", "issuer", b"issuer", "issuer_country", b"issuer_country", "merchant", b"merchant", "rollout_id", b"rollout_id", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -246,6 +274,7 @@ class RouteResponse(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     PROBABILITY_FIELD_NUMBER: _builtins.int
     TOKEN_FIELD_NUMBER: _builtins.int
+    APPROVAL_CHANCE_FIELD_NUMBER: _builtins.int
     source: Global___Source.ValueType
     reason: _builtins.str
     """"code: explanation"; empty for a learned order"""
@@ -254,6 +283,10 @@ class RouteResponse(_message.Message):
     token: _builtins.bytes
     """Opaque and self-contained; goes back with the outcome. A fallback may have none: report
     with the payment then.
+    """
+    approval_chance: _builtins.float
+    """The estimated chance that the first acquirer approves this attempt. For a retry it takes
+    `earlier` into account, so a gateway can skip a hopeless one. Absent if no strategy ran.
     """
     @_builtins.property
     def acquirers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -269,12 +302,15 @@ class RouteResponse(_message.Message):
         reason: _builtins.str = ...,
         probability: _builtins.float = ...,
         token: _builtins.bytes = ...,
+        approval_chance: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approval_chance", b"_approval_chance", "approval_chance", b"approval_chance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "probability", b"probability", "reason", b"reason", "source", b"source", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_chance", b"_approval_chance", "acquirers", b"acquirers", "approval_chance", b"approval_chance", "probability", b"probability", "reason", b"reason", "source", b"source", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__approval_chance: _TypeAlias = _typing.Literal["approval_chance"]  # noqa: Y015
+    _WhichOneofArgType__approval_chance: _TypeAlias = _typing.Literal["_approval_chance", b"_approval_chance"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__approval_chance) -> _WhichOneofReturnType__approval_chance | None: ...
 
 Global___RouteResponse: _TypeAlias = RouteResponse  # noqa: Y015
 
@@ -303,7 +339,7 @@ class ReportOutcomeRequest(_message.Message):
     response_code: _builtins.str
     """with its namespace: iso:05, adyen:CARD_EXPIRED, mac:03"""
     time_unix_ms: _builtins.int
-    """read only under --clock event"""
+    """Under --clock event, the time of this report. With `historical`, when the payment was made."""
     advice_code: _builtins.str
     """a second code that came with the first, such as mac:03"""
     payout: _builtins.str
@@ -522,7 +558,7 @@ class Condition(_message.Message):
     IS_CODE_FIELD_NUMBER: _builtins.int
     RANGES_FIELD_NUMBER: _builtins.int
     field: _builtins.str
-    """a field of Payment, or "attempt" """
+    """a field of Payment, "attributes.NAME", or "attempt" """
     is_code: _builtins.bool
     """the texts have no spaces, and no capitals from A to Z"""
     @_builtins.property
@@ -645,7 +681,7 @@ class Drain(_message.Message):
     @_builtins.property
     def scope(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For people, in GetStats.
-        by field of Payment
+        by field of Payment, or "attributes.NAME"
         """
 
     def __init__(
@@ -812,6 +848,9 @@ class GetStatsResponse(_message.Message):
     PLANNED_DRAINS_FIELD_NUMBER: _builtins.int
     OUTCOMES_CORRECTED_FIELD_NUMBER: _builtins.int
     UNKNOWN_CODES_FIELD_NUMBER: _builtins.int
+    FACTORS_FIELD_NUMBER: _builtins.int
+    TIME_UNIX_MS_FIELD_NUMBER: _builtins.int
+    IS_EVENT_CLOCK_FIELD_NUMBER: _builtins.int
     routed: _builtins.int
     outcomes_accepted: _builtins.int
     outcomes_duplicate: _builtins.int
@@ -834,6 +873,9 @@ class GetStatsResponse(_message.Message):
     """Totals again.
     the part of outcomes_accepted that replaced a final result
     """
+    time_unix_ms: _builtins.int
+    """by the sidecar's clock"""
+    is_event_clock: _builtins.bool
     @_builtins.property
     def decision_reasons(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """by code"""
@@ -868,6 +910,10 @@ class GetStatsResponse(_message.Message):
     def unknown_codes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """declines with a code that is not understood, by code"""
 
+    @_builtins.property
+    def factors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Factor]:
+        """what makes acquirers differ, the largest first"""
+
     def __init__(
         self,
         *,
@@ -895,14 +941,49 @@ class GetStatsResponse(_message.Message):
         planned_drains: _abc.Iterable[Global___Drain] | None = ...,
         outcomes_corrected: _builtins.int = ...,
         unknown_codes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        factors: _abc.Iterable[Global___Factor] | None = ...,
+        time_unix_ms: _builtins.int = ...,
+        is_event_clock: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "fallbacks", b"fallbacks", "incidents", b"incidents", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_corrected", b"outcomes_corrected", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "planned_drains", b"planned_drains", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "unanswered", b"unanswered", "unknown_codes", b"unknown_codes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "factors", b"factors", "fallbacks", b"fallbacks", "incidents", b"incidents", "is_event_clock", b"is_event_clock", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_corrected", b"outcomes_corrected", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "planned_drains", b"planned_drains", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "time_unix_ms", b"time_unix_ms", "unanswered", b"unanswered", "unknown_codes", b"unknown_codes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatsResponse: _TypeAlias = GetStatsResponse  # noqa: Y015
+
+@_typing.final
+class Factor(_message.Message):
+    """A field, or a combination of fields, by which acquirers differ."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    scope: _builtins.str
+    """all, issuer, attributes.wallet, amount, hour, merchant+currency, ..."""
+    where: _builtins.str
+    """in Inspect: this payment's values"""
+    points: _builtins.float
+    """Points of approval rate. In Inspect, what it adds to the first acquirer's lead over the
+    second. In GetStats, the typical gap that it makes between two acquirers.
+    """
+    def __init__(
+        self,
+        *,
+        scope: _builtins.str = ...,
+        where: _builtins.str = ...,
+        points: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["points", b"points", "scope", b"scope", "where", b"where"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Factor: _TypeAlias = Factor  # noqa: Y015
 
 @_typing.final
 class AcquirerStats(_message.Message):
@@ -944,7 +1025,7 @@ class Incident(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     acquirer: _builtins.str
     scope: _builtins.str
-    """all, issuer_country, issuer, variant, ..."""
+    """all, issuer_country, attributes.three_ds, merchant+currency, ..."""
     where: _builtins.str
     """which country, issuer, ..., if this sidecar has seen its name"""
     severity: _builtins.str
@@ -1025,11 +1106,16 @@ class InspectResponse(_message.Message):
     RULE_FIELD_NUMBER: _builtins.int
     STRATEGY_FIELD_NUMBER: _builtins.int
     ESTIMATES_FIELD_NUMBER: _builtins.int
+    FACTORS_FIELD_NUMBER: _builtins.int
     rule: _builtins.str
     strategy: _builtins.str
     @_builtins.property
     def estimates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Estimate]:
         """best first"""
+
+    @_builtins.property
+    def factors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Factor]:
+        """what decided between the first two, the largest first"""
 
     def __init__(
         self,
@@ -1037,10 +1123,11 @@ class InspectResponse(_message.Message):
         rule: _builtins.str = ...,
         strategy: _builtins.str = ...,
         estimates: _abc.Iterable[Global___Estimate] | None = ...,
+        factors: _abc.Iterable[Global___Factor] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimates", b"estimates", "rule", b"rule", "strategy", b"strategy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimates", b"estimates", "factors", b"factors", "rule", b"rule", "strategy", b"strategy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1359,7 +1446,7 @@ class DrainCommand(_message.Message):
     """0 for now; later for planned maintenance"""
     @_builtins.property
     def scope(self) -> Global___Payment:
-        """only for payments with the text fields given; a BIN may be any prefix"""
+        """only for payments with the texts and attributes given; a BIN may be any prefix"""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ def backtest(
 ) -> Backtest:
     """The verdict is the default strategy's, which `names` must include."""
     attempt, rule = number_attempts(log)
-    for spent in ("id", "amount"):
+    for spent in ("id", "amount", "amount_minor"):
         log.rows.pop(spent, None)
     is_weighted = has_probabilities(log)
     if not is_weighted:
@@ -42,7 +42,7 @@ def backtest(
     can_weigh = (
         menus is not None and menus["segment"].unique_counts().to_numpy().max() <= MAX_OPTIONS
     )
-    segments = payments_with(log.segments.to_dict(as_series=False))
+    segments = payments_with(log.fields())
     gains = {}
     for number, name in enumerate(() if obstacle else names):
         weighting = Weighting(menus) if can_weigh and menus is not None else None
@@ -121,6 +121,8 @@ def _assumptions(log: Log, strata: Strata, is_weighted: bool) -> list[str]:
         "An acquirer's rate does not change with the volume sent to it. Fees are not counted.",
         "The gain is in first attempts. Retries win back some declines in any case.",
     ]
+    if log.left_out:
+        assumptions.append(f"Left out, as few rows share a value: {', '.join(log.left_out)}.")
     if strata.payments > MOST_TAUGHT:
         assumptions.append(f"Strategies learn from a sample of about {MOST_TAUGHT:,} outcomes.")
     if "probability" in log.mapping and not is_weighted:

@@ -8,18 +8,11 @@ import polars as pl
 from authroute.arrays.types import Array
 from authroute.lab.backtest.strata import Strata
 from authroute.lab.logs.reader import Log
+from authroute.lab.logs.roles import attribute_roles
 from authroute.lab.profile import traits_of
 from authroute.statistics.proportions import normal_below, two_proportion_z, wilson
 
-_SHOWN_FIELDS = (
-    "variant",
-    "issuer_country",
-    "merchant",
-    "interaction",
-    "three_ds",
-    "issuer",
-    "bin",
-)
+_SHOWN_FIELDS = ("variant", "issuer_country", "merchant", "interaction", "issuer", "bin")
 _MOST_VALUES = 8
 _MOST_PROFILE_CELLS = 4_000_000
 _COMPARABLE_SHARE = 0.01  # of an acquirer's payments
@@ -50,7 +43,9 @@ def by_segment(log: Log, strata: Strata) -> list[dict[str, Any]]:
     cells = pl.concat(period.select(columns) for period in strata.periods)
     cells = cells.group_by("segment", "acquirer").sum()
     rows = []
-    for field in (name for name in _SHOWN_FIELDS if name in log.mapping):
+    for field in [name for name in _SHOWN_FIELDS if name in log.mapping] + attribute_roles(
+        log.mapping
+    ):
         own = cells.with_columns(value=log.segments[field].gather(cells["segment"])).drop("segment")
         own = own.filter(pl.col("value") != "").group_by("value", "acquirer").sum()
         sizes = own.group_by("value").agg(pl.col("attempts").sum())

@@ -9,12 +9,17 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.roles import SEGMENT_ROLES, LogError, find_roles, plain
+from authroute.lab.logs.roles import LogError, attribute_roles, find_roles, plain
 from authroute.lab.logs.sources import open_source, reading
 from authroute.lab.logs.times import DateOrder, TimeReader, find_date_order
 from authroute.lab.logs.values import Status, Statuses, Vocabulary, count_reader, fractions, lookup
+from authroute.payments.attributes import MAX_ATTRIBUTES, PREFIX, USUAL_NAMES
+from authroute.payments.fields import KEY_FIELDS
 
 MAX_ACQUIRERS = 1000
+# An attribute with more values than both of these is an id, and would leave no two rows alike.
+_MOST_VALUES = 200
+_MOST_VALUES_PER_ROW = 0.1
 _TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum")
 
 
@@ -31,9 +36,9 @@ class Hints:
 @dataclass
 class Log:
     # segment, acquirer, attempts and approved; if mapped, time (ms), probability and attempt,
-    # and digests of id and amount.
+    # digests of id and amount, and amount_minor where the header says that it is that.
     rows: dict[str, Array]
-    segments: pl.DataFrame  # the mapped SEGMENT_ROLES, as text
+    segments: pl.DataFrame  # the mapped KEY_FIELDS and attributes, by role, as text
     acquirers: list[str]
     mapping: dict[str, str]
     approved_values: list[str]  # empty for rows of counts
@@ -42,10 +47,16 @@ class Log:
     skipped: Counter[str]
     skipped_counts: tuple[int, int]  # the attempts and approvals in skipped rows, where known
     ids: pl.Series | None
+    left_out: list[str]  # the headers of attributes that are all but unique
 
     @property
     def rows_used(self) -> int:
         return len(self.rows["segment"])
+
+    def fields(self) -> dict[str, list[str]]:
+        """Each segment's texts, by a payment's field or `attributes.NAME`."""
+        texts = self.segments.to_dict(as_series=False)
+        return {PREFIX + role if role in USUAL_NAMES else role: texts[role] for role in texts}
 
 
 def read_log(
@@ -92,7 +103,8 @@ class _Reader:
         self._hints = hints
         self._times = times
         self._keep_ids = keep_ids
-        self._fields = [role for role in SEGMENT_ROLES if role in headers]
+        self._fields = [role for role in KEY_FIELDS if role in headers] + attribute_roles(headers)
+        self._left_out: list[str] = []
         self._words = {role: Vocabulary(role) for role in ("acquirer", *self._fields)}
         self._statuses = Statuses(headers.get("approved", ""), hints.approved_values)
         self._count: Callable[[str], int] | None = None
@@ -109,6 +121,7 @@ class _Reader:
             return
         if not self._read:
             self._choose_counts(frame)
+            self._choose_attributes(frame)
         self._read += frame.height
         frame = self._drop(frame, self._is_header_or_total(frame), "a repeated header or a total")
         rows = {"acquirer": self._numbers(frame, "acquirer").astype(np.int16) - 1}
@@ -129,6 +142,10 @@ class _Reader:
                 lookup(frame["attempt"], count_reader(["0"]), pl.Int32)
                 .clip(0, 255)
                 .astype(np.uint8)
+            )
+        if plain(self._headers.get("amount", "")) == "amountminor":
+            rows["amount_minor"] = (
+                frame["amount"].cast(pl.Int64, strict=False).fill_null(0).clip(0).to_numpy()
             )
         for role in {"id", "amount"} & self._headers.keys():
             rows[role] = (frame[role].hash() * frame[role].is_not_null().cast(pl.UInt64)).to_numpy()
@@ -170,6 +187,7 @@ class _Reader:
             +self._skipped,
             (int(self._skipped_counts[0]), int(self._skipped_counts[1])),
             pl.concat(self._ids) if self._ids else None,
+            self._left_out,
         )
 
     def _drop(self, frame: pl.DataFrame, is_dropped: pl.Series, reason: str) -> pl.DataFrame:
@@ -186,6 +204,17 @@ class _Reader:
                 )
                 is_odd = is_odd | (is_total & frame["acquirer"].is_null()).to_numpy()
         return pl.Series(is_odd)
+
+    def _choose_attributes(self, frame: pl.DataFrame) -> None:
+        for role in attribute_roles(self._headers):
+            if frame[role].n_unique() > max(_MOST_VALUES, _MOST_VALUES_PER_ROW * frame.height):
+                self._fields.remove(role)
+                self._left_out.append(self._headers.pop(role))
+        if len(kept := attribute_roles(self._headers)) > MAX_ATTRIBUTES:
+            raise LogError(
+                f"{len(kept)} columns are attributes, and a payment has {MAX_ATTRIBUTES} at most. "
+                f"Leave some out, as with --column {kept[0]}="
+            )
 
     def _choose_counts(self, frame: pl.DataFrame) -> None:
         """A column called `total` makes rows of counts only beside a count of approvals."""

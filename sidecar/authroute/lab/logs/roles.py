@@ -1,10 +1,11 @@
 """Which column plays which role. Where two could, it asks."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from authroute.payments.attributes import PREFIX, USUAL_NAMES, field_of
 from authroute.payments.fields import KEY_FIELDS
-from authroute.payments.masking import excerpt, scrub
+from authroute.payments.masking import excerpt, is_name, scrub
 
 
 class LogError(Exception):
@@ -50,6 +51,9 @@ _HEADERS = {
     "interaction": ("interaction shopperinteraction", "subtype channel"),
     "currency": ("currency currencycode",),
     "three_ds": ("3dsecured 3dsecure 3ds threeds is3ds",),
+    "wallet": ("wallet wallettype digitalwallet",),
+    "network_token": ("networktoken isnetworktoken networktokenused",),
+    "mcc": ("mcc merchantcategorycode",),
     "amount": ("amount amountminor",),
     "id": ("paymentid", "orderid merchantreference", "id transactionid pspreference reference"),
     "attempt": ("attempt attemptnumber attemptno",),
@@ -58,8 +62,17 @@ _HEADERS = {
 # A payment's field that has no usual headers above is known by its own name.
 _HEADERS |= {name: (name.replace("_", ""),) for name in KEY_FIELDS if name not in _HEADERS}
 ROLES = tuple(_HEADERS)
-SEGMENT_ROLES = (*KEY_FIELDS, "three_ds")
 _KNOWN = {name for tiers in _HEADERS.values() for tier in tiers for name in tier.split()}
+
+
+def role_of_attribute(name: str) -> str:
+    """The usual attributes have roles of their own."""
+    field = field_of(name)
+    return field.removeprefix(PREFIX) if field.removeprefix(PREFIX) in USUAL_NAMES else field
+
+
+def attribute_roles(roles: Iterable[str]) -> list[str]:
+    return sorted(role for role in roles if role in USUAL_NAMES or role.startswith(PREFIX))
 
 
 def plain(text: str) -> str:
@@ -80,6 +93,14 @@ def find_roles(headers: Sequence[str], overrides: Mapping[str, str]) -> dict[str
     roles = {r: _named(headers, r, header) for r, header in overrides.items() if header}
     if "time" not in overrides and {"date", "time"} <= set(names):
         roles |= {"time": names.index("date"), "time_of_day": names.index("time")}
+    for index, header in enumerate(headers):
+        prefix, dot, name = header.strip().partition(".")
+        role = role_of_attribute(name)
+        is_attribute = (prefix + dot).lower() == PREFIX and is_name(name)
+        if is_attribute and role not in overrides and index not in roles.values():
+            if role in roles:
+                raise LogError(f"two columns are the attribute {name}; rename one of them")
+            roles[role] = index
     for role, tiers in _HEADERS.items():
         for tier in tiers if role not in overrides.keys() | roles.keys() else ():
             found = [i for i, name in enumerate(names) if name in tier.split()]

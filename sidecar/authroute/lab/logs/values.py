@@ -9,12 +9,17 @@ import polars as pl
 import pycountry
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.roles import LogError, plain
+from authroute.lab.logs.roles import LogError, attribute_roles, plain
+from authroute.payments.attributes import FLAGS, tidy_value
 from authroute.payments.fields import Kind
 from authroute.payments.masking import MAX_TEXT_BYTES, excerpt
 from authroute.payments.tidying import tidy
 
 _MISSING = {"null", "none", "nan", "n/a", "#n/a", "-", "\\n"}  # not NA, which is Namibia
+_SPREADSHEET_FLAGS = {
+    **dict.fromkeys(("t", "wahr", "vrai", "ja"), "yes"),
+    **dict.fromkeys(("f", "falsch", "faux", "nein"), "no"),
+}
 _COUNTRIES = {"UK": "GB", "RUSSIA": "RU", "TURKEY": "TR"}
 
 
@@ -54,13 +59,15 @@ class Vocabulary:
 
     def __init__(self, role: str) -> None:
         self.names = [""]
-        self._tidy = _TIDY.get(role, str)
+        is_attribute = bool(attribute_roles([role]))
+        self._tidy = _attribute if is_attribute else _TIDY.get(role, str)
+        self._missing = _MISSING - {"none"} if is_attribute else _MISSING  # as of a wallet
         self._numbers = {"": 0}
         self.number = functools.cache(self._number)
 
     def _number(self, text: str) -> int:
         text = " ".join(text.replace("\0", " ").split())
-        name = "" if text.lower() in _MISSING else self._tidy(text)
+        name = "" if text.lower() in self._missing else self._tidy(text)
         number = self._numbers.setdefault(name.casefold(), len(self.names))
         if number == len(self.names):
             self.names.append(
@@ -84,16 +91,16 @@ def _bin(text: str) -> str:
     return digits[:6] if re.fullmatch(r"\d{6}[\d*xX•]{6,13}", digits, re.ASCII) else ""
 
 
-def _flag(text: str) -> str:
-    status = _STATUS_OF.get(_word(text))
-    return {Status.APPROVED: "3DS", Status.DECLINED: "no 3DS"}.get(status or Status.MISSING, text)
+def _attribute(text: str) -> str:
+    """A flag may have been saved by a spreadsheet, as 1.0 or in its own language."""
+    flag = _SPREADSHEET_FLAGS.get(_word(text)) or tidy_value(_word(text))
+    return flag if flag in FLAGS else re.sub(r"^(\d+)[.,]0$", r"\1", text)
 
 
 _TIDY: dict[str, Callable[[str], str]] = {
     "issuer_country": _country,
     "bin": _bin,
     "currency": lambda text: tidy(text, Kind.CURRENCY),
-    "three_ds": _flag,
 }
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from authroute.lab.report.journals import Journals
+from authroute.lab.report.journals import ATTRIBUTES, Journals
+from authroute.payments.attributes import SEPARATOR, field_of
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.payments.reasons import Group, Reason, Result, code
 
+_MOST_ATTRIBUTE_COLUMNS = 64
 # Programs may read columns by place, so the BIN stays where format 1 had it.
 _TEXT_COLUMNS = (
     *(name for name in TEXT_FIELDS if name not in ("id", "bin", "rollout_id")),
@@ -45,10 +47,37 @@ def attempts_table(journals: Journals) -> pl.DataFrame:
             "advice_code",
             "decline_class",
             _moment(pl.col("reported")),
+            *_attribute_columns(rows[ATTRIBUTES]),
         )
         .with_columns(pl.selectors.categorical().cast(pl.String))
         .sort("time", "attempt", maintain_order=True)
     )
+
+
+def _attribute_columns(texts: pl.Series) -> list[pl.Series]:
+    """One for each name, in the order of the alphabet."""
+    parts = pl.col(ATTRIBUTES).str.strip_suffix(SEPARATOR).str.split(SEPARATOR)
+    pairs = (
+        texts.to_frame()
+        .with_row_index("row")
+        .filter(pl.col(ATTRIBUTES) != "")
+        .select("row", name=parts.list.gather_every(2), value=parts.list.gather_every(2, 1))
+        .explode("name", "value")
+    )
+    fields = {name: field_of(name) for name in pairs["name"].unique()}
+    if len(set(fields.values())) > _MOST_ATTRIBUTE_COLUMNS:  # then the names are data themselves
+        return [
+            texts.str.replace_all(
+                f"([^{SEPARATOR}]*){SEPARATOR}([^{SEPARATOR}]*){SEPARATOR}", "$1=$2;"
+            )
+        ]
+    pairs = pairs.with_columns(pl.col("name").replace(fields))
+    return [
+        pl.Series(field, dtype=pl.String)
+        .extend_constant(None, len(texts))
+        .scatter(own["row"], own["value"])
+        for (field,), own in sorted(pairs.partition_by("name", as_dict=True).items())
+    ]
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

@@ -19,6 +19,7 @@ from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
 from authroute.storage.journal.files import read_frames
 
+ATTRIBUTES = "attributes"  # all of a payment's in one text, as a journal has them
 _SHARED = ("attempt", "group", "live_share", "holdout_share", "amount_minor")
 _LOST_CONTEXT: dict[str, Any] = {
     "version": "",
@@ -40,7 +41,10 @@ class Journals:
 def read_journals(
     files: Sequence[Path], texts: Sequence[str], on_progress: Callable[[float], object]
 ) -> Journals:
-    """`texts` are the TEXT_FIELDS to keep. Both tables have `payment`, a digest of the id."""
+    """`texts` are those to keep, of TEXT_FIELDS and ATTRIBUTES.
+
+    Both tables have `payment`, a digest of the id.
+    """
     journals = Journals()
     decisions = []
     outcomes = []
@@ -133,8 +137,13 @@ def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str
         np.array([offsets[c["version"]] for _, c in batches], int).repeat(sizes)
         + decisions["policy"]
     )
-    fields = pl.Series([b"".join(routes.text for routes, _ in batches).decode(errors="replace")])
-    fields = fields.str.split("\0").explode().head(len(payments) * len(TEXT_FIELDS))
+    fields = _split([routes.text for routes, _ in batches])
+    columns = {
+        name: _split([routes.attributes for routes, _ in batches])
+        if name == ATTRIBUTES
+        else fields.gather_every(len(TEXT_FIELDS), TEXT_FIELDS.index(name))
+        for name in texts
+    }
     frame = pl.DataFrame(
         {
             **_payment_columns(payments),
@@ -145,15 +154,20 @@ def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str
             "strategy_choice": names.gather(first_name + decisions["shadow"]),
             "config_version": pl.Series([each[0] for each in rules], dtype=pl.String).gather(rule),
             "rule": pl.Series([each[1] for each in rules], dtype=pl.String).gather(rule),
-            **{n: fields.gather_every(len(TEXT_FIELDS), TEXT_FIELDS.index(n)) for n in texts},
+            **columns,
         }
     )
     frame = frame.with_columns(
         pl.when(pl.Series(decisions["length"] > 0)).then("advised").alias("advised")
     )
-    ids = set(TEXT_FIELDS) - set(KEY_FIELDS)
+    ids = {ATTRIBUTES, *TEXT_FIELDS} - set(KEY_FIELDS)
     repeated = pl.selectors.string() - pl.selectors.by_name(*ids, require_all=False)
     return frame.filter(payments["point"] == 0).with_columns(repeated.cast(pl.Categorical))
+
+
+def _split(texts: list[bytes]) -> pl.Series:
+    whole = pl.Series([b"".join(texts).decode(errors="replace")])
+    return whole.str.split("\0").explode().head(-1)
 
 
 def _outcomes(batches: list[Outcomes]) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 from authroute.arrays.types import Array
 from authroute.lab.simulation.world import DAY_S, Incident, World
 
-_COUNTRIES = ("US", "FR", "ES", "DE", "GB", "BR")
+_COUNTRIES = ("US", "FR", "ES", "DE", "GB", "BR", "NL", "IT")
 _VARIANTS = ("visacredit", "visadebit", "mccredit", "mcdebit")
 _USUAL_SPREADS = {"issuer_country": 0.1, "issuer": 0.2, "bin": 0.12}
 
@@ -23,6 +23,7 @@ class Market:
     daily_payments: int = 16_000
     bins: int = 2000
     issuers: int = 100
+    countries: int = 6
     merchants: int = 1
     acquirers: int = 2
     base_rate: float = 0.84
@@ -53,9 +54,7 @@ class Market:
             odds += spread * self._effects(rng, groups[level].max() + 1)[:, groups[level]]
         has_variants = "variant" in self.spreads or self.incidents_a_day > 0
         return World(
-            acquirers=tuple(
-                f"acquirer-{letter}" for letter in "ABCDEFGHIJKLMNOP"[: self.acquirers]
-            ),
+            acquirers=acquirer_names(self.acquirers),
             fields={
                 "merchant": [f"shop-{number}" for number in groups["merchant"]],
                 "issuer_country": [_COUNTRIES[number] for number in groups["issuer_country"]],
@@ -75,10 +74,10 @@ class Market:
     def _segments(self, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         """Each segment is a BIN at a merchant. Returns its group at each level, and its share."""
         bins, merchants = np.divmod(np.arange(self.bins * self.merchants), self.merchants)
-        issuer = rng.choice(self.issuers, self.bins, p=_power_law(self.issuers, 0.9, 2))
-        country = rng.choice(len(_COUNTRIES), self.issuers, p=_power_law(len(_COUNTRIES), 1.8, 1))
-        shares = _power_law(self.bins, 1.45, 45 * self.bins / 17_000 + 2)[bins]
-        shares *= _power_law(self.merchants, 0.8, 1)[merchants]
+        issuer = rng.choice(self.issuers, self.bins, p=power_law(self.issuers, 0.9, 2))
+        country = rng.choice(self.countries, self.issuers, p=power_law(self.countries, 1.8, 1))
+        shares = power_law(self.bins, 1.45, 45 * self.bins / 17_000 + 2)[bins]
+        shares *= power_law(self.merchants, 0.8, 1)[merchants]
         groups = {
             "merchant": merchants,
             "issuer_country": country[issuer[bins]],
@@ -116,6 +115,10 @@ class Market:
         return incidents
 
 
+def acquirer_names(count: int) -> tuple[str, ...]:
+    return tuple(f"acquirer-{letter}" for letter in "ABCDEFGHIJKLMNOP"[:count])
+
+
 def wander(noise: Array, memory: float | Array) -> Array:
     """Standard normal noise by day, made to resemble the day before by `memory`."""
     for day in range(1, len(noise)):
@@ -123,7 +126,7 @@ def wander(noise: Array, memory: float | Array) -> Array:
     return noise
 
 
-def _power_law(size: int, exponent: float, offset: float) -> Array:
+def power_law(size: int, exponent: float, offset: float) -> Array:
     weights = (np.arange(size) + offset) ** -exponent
     return weights / weights.sum()
 
@@ -156,6 +159,11 @@ MARKETS = {
     "heavy-tails": Market(
         "A few large effects that barely drift", heavy_tails=True, drifting=0.1, drift_days=30
     ),
+    "countries": Market(
+        "Only the country matters, among eight", countries=8, spreads={"issuer_country": 0.25}
+    ),
+    "lone-bins": Market("Each BIN is a law to itself", spreads={"bin": 0.22}, drifting=0.05),
+    "small": Market("900 payments a day", days=140, daily_payments=900, incidents_a_day=0.2),
     "right-order": Market(
         "The static order is right for every payment",
         days=30,

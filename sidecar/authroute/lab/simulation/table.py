@@ -39,7 +39,7 @@ def world_of(log: Log) -> World:
     volumes = attempts.sum(axis=2)
     return World(
         acquirers=tuple(log.acquirers),
-        fields=log.segments.to_dict(as_series=False),
+        fields=log.fields(),
         volumes=volumes.astype(np.int64),
         rates=rates,
         real_shares=attempts / np.maximum(volumes, 1)[..., None],

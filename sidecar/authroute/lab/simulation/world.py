@@ -34,11 +34,12 @@ class Incident(NamedTuple):
 @dataclass(frozen=True)
 class World:
     acquirers: tuple[str, ...]
-    fields: dict[str, list[str]]  # some of TEXT_FIELDS, for each segment
+    fields: dict[str, list[str]]  # some of TEXT_FIELDS and attributes, for each segment
     volumes: Array  # [day, segment]
     rates: Array  # [day, segment, acquirer]
     real_shares: Array  # the routing to improve on; broadcasts to the shape of `rates`
     real_name: str
+    amounts_minor: Array | int = 2500  # of each segment
     delay: Delay = Delay("seconds", 1.5)  # noqa: RUF009
     refresh_s: float = 120  # outcomes reach the strategy this often
     batch_share: float = 0  # of each day's payments, sent in one burst at 02:00
@@ -50,7 +51,7 @@ class World:
         """A PAYMENT for each."""
         payments = payments_with(self.fields)
         payments["candidates"] = len(self.acquirers)
-        payments["amount_minor"] = 2500
+        payments["amount_minor"] = self.amounts_minor
         return payments
 
     def labels(self) -> list[str]:

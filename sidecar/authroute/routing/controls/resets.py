@@ -13,38 +13,51 @@ from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node, new_table, row_type, touch_node
 from authroute.arrays.types import Array, Record
+from authroute.payments.attributes import MAX_ATTRIBUTES
 from authroute.payments.fields import FIELDS, KEY_FIELDS, TEXT_FIELDS
 from authroute.payments.names import NAME_BITS, name_digest, name_of
-from authroute.payments.records import BY_PLACE, PAYMENT, by_place
+from authroute.payments.records import BY_PLACE, PAYMENT, VALUE_BITS, attribute_of, by_place, tag_of
 from authroute.routing.commands import MAX_COMMANDS, Command
 
-RESET_FIELDS = (*(field for field in KEY_FIELDS if field != "bin"), "bin6", "bin8")
+_ATTRIBUTES = tuple(f"attribute{place}" for place in range(MAX_ATTRIBUTES))
+_RESET_FIELDS = (*(field for field in KEY_FIELDS if field != "bin"), "bin6", "bin8")
 _BIN = TEXT_FIELDS.index("bin")
 _BIN8 = len(FIELDS)  # the place of its salt; that of the BIN itself is for six digits
 _RENAMED_BIN = np.uint32(1 << 31)  # keeps it clear of real ones
 _RESET = row_type([("salt", "u8"), ("time", "f8")])
-_SHAPE = np.dtype([("masks", "u8", (len(FIELDS),)), ("renames", "u1", (len(FIELDS) + 1,))])
+_SHAPE = np.dtype(
+    [
+        ("masks", "u8", (len(FIELDS),)),
+        ("tags", "i8", (MAX_ATTRIBUTES,)),
+        ("renames", "u1", (len(FIELDS) + 1,)),
+    ]
+)
 
 
 class _Rows(NamedTuple):
     resets: Table
     shapes: Array  # of keys: the bits that one tests, and the fields that it renames
     salts: Array  # scratch, for one payment
+    attribute_salts: Array
 
 
 class Resets:
     def __init__(self) -> None:
         salts = np.zeros(len(FIELDS) + 1, np.uint64)
-        self._rows = _Rows(new_table(_RESET, MAX_COMMANDS), np.zeros(0, _SHAPE), salts)
+        attribute_salts = np.zeros(MAX_ATTRIBUTES, np.uint64)
+        resets = new_table(_RESET, MAX_COMMANDS)
+        self._rows = _Rows(resets, np.zeros(0, _SHAPE), salts, attribute_salts)
         self.is_empty = True
 
     def add(self, reset: Command) -> None:
         key = name_digest(reset.subject)
         if reset.kind == "reset-key":
             payment = np.zeros(1, PAYMENT)
-            for name in reset.key.keys() & RESET_FIELDS:
+            for name in reset.key.keys() & _RESET_FIELDS:
                 payment[name] = np.uint64(reset.key[name])
+            payment["attributes"] = np.array([reset.key.get(n, 0) for n in _ATTRIBUTES], np.uint64)
             shape = _shape_of(reset)
+            shape["tags"] = payment["attributes"] >> VALUE_BITS
             key = _key(shape[0], payment[0])
             if shape[0] not in self._rows.shapes:
                 self._rows = self._rows._replace(shapes=np.append(self._rows.shapes, shape))
@@ -65,9 +78,16 @@ class Resets:
         return payments, uses, is_older
 
 
+def key_of(payment: Record) -> dict[str, int]:
+    """What a reset of payments like this one is to hold."""
+    digests = {name: int(payment[name]) for name in _RESET_FIELDS}
+    digests |= zip(_ATTRIBUTES, payment["attributes"].tolist(), strict=True)
+    return {name: digest for name, digest in digests.items() if digest}
+
+
 def _shape_of(reset: Command) -> Array:
     tested = np.zeros(1, PAYMENT)
-    for name in reset.key.keys() & RESET_FIELDS:
+    for name in reset.key.keys() & _RESET_FIELDS:
         tested[name] = np.iinfo(PAYMENT[name]).max
     shape = np.zeros(1, _SHAPE)
     shape["masks"] = tested.view(BY_PLACE)["digests"]
@@ -85,6 +105,9 @@ def _key(shape: Record, payment: Record) -> np.uint64:
     key = np.uint64(0)
     for place, mask in enumerate(shape.masks):
         key = mix(mix(key, mask), by_place(payment).digests[place] & mask)
+    for tag in shape.tags:
+        if tag:
+            key = mix(key, attribute_of(payment, tag))
     return key
 
 
@@ -111,6 +134,7 @@ def _rename_key(rows: _Rows, payment: Record) -> float:
     """Returns the time of the latest reset that covers it, or 0."""
     salts = rows.salts
     salts[:] = 0
+    rows.attribute_salts[:] = 0
     latest = 0.0
     for shape in rows.shapes:
         reset = rows.resets.rows[find_node(rows.resets, _key(shape, payment))]
@@ -118,6 +142,13 @@ def _rename_key(rows: _Rows, payment: Record) -> float:
         for place in range(len(salts)):
             if shape.renames[place]:
                 salts[place] = max(salts[place], reset.salt)
+        for tag in shape.tags:
+            for place in range(MAX_ATTRIBUTES if tag else 0):
+                if tag_of(payment.attributes[place]) == tag:
+                    rows.attribute_salts[place] = max(rows.attribute_salts[place], reset.salt)
+    for place, salt in enumerate(rows.attribute_salts):
+        if salt:  # its tag stays
+            payment.attributes[place] ^= mix(salt, 0) >> (np.uint64(64) - VALUE_BITS)
     digests = by_place(payment).digests
     for place in range(len(digests)):
         if salts[place] and digests[place] and place != _BIN:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from authroute.payments.attributes import split_attributes
 from authroute.payments.batches import Outcomes, Routes, places, split_text
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.payments.reasons import (
@@ -75,10 +76,11 @@ def _attempt(routes: Routes, row: int, context: dict[str, Any]) -> api.Attempt:
     policies = dict(enumerate(context.get("policies", ())))
     rule, strategy, point = policies.get(decision["policy"], ("", "", ""))
     texts = dict(zip(TEXT_FIELDS, split_text(routes.text)[row], strict=True))
+    attributes = split_attributes(routes.attributes)[row]
     attempt = api.Attempt(
         attempt=payment["attempt"],
         time_unix_ms=round(payment["time"] * 1000),
-        payment=api.Payment(amount_minor=payment["amount_minor"], **texts),
+        payment=api.Payment(amount_minor=payment["amount_minor"], attributes=attributes, **texts),
         decision_point=point,
         rule=rule,
         strategy=strategy,

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from authroute.config.schema import Match
+from authroute.payments.attributes import MAX_ATTRIBUTES, field_of, tidy_value
 from authroute.payments.fields import KIND_OF, TEXT_FIELDS
 from authroute.payments.masking import excerpt, is_name, printable
 from authroute.payments.records import PAYMENT
 from authroute.payments.tidying import tidy
 from authroute.routing.commands import EVERY_RULE, MAX_DRAINS, MAX_RESETS, Command
-from authroute.routing.controls.resets import RESET_FIELDS
+from authroute.routing.controls.resets import key_of
 from authroute.service.core import Core
 from authroute.service.messages.intake import read_payments
 from authroute_client.v1 import router_pb2 as api
@@ -102,7 +103,7 @@ def _reset_key(core: Core, request: api.CommandRequest, now: float) -> Plan:
     read = np.zeros(1, PAYMENT)
     faults = np.zeros(1, np.uint8)
     read_payments([request.reset_key], read, faults, 0)
-    key = {field: int(read[field][0]) for field in RESET_FIELDS if read[field][0]}
+    key = key_of(read[0])
     if faults[0] or not key:
         raise ValueError("give at least one valid field of the key, such as a merchant or a BIN")
     return [{"kind": "reset-key", "key": key}], "forgot what was learned about that key"
@@ -124,10 +125,11 @@ def _check_room_for_reset(core: Core) -> None:
 
 
 def _scope(payment: api.Payment) -> dict[str, str]:
-    """Its text fields, tidied, as a rule's `match` would take them."""
+    """Its texts and attributes, tidied, as a rule's `match` would take them."""
     if payment.amount_minor:
         raise ValueError("a drain cannot be for one amount")
     given = {name: getattr(payment, name) for name in TEXT_FIELDS if getattr(payment, name)}
+    given |= _attributes(payment)
     for name, text in given.items():
         if name != "bin" and not is_name(text):
             raise ValueError(f"{name}: give 1 to 128 bytes of text, with no card number")
@@ -136,7 +138,18 @@ def _scope(payment: api.Payment) -> dict[str, str]:
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{first['loc'][0]}: {first['ctx']['error']}") from None
-    return {name: tidy(text, KIND_OF[name]) for name, text in given.items()}
+    return {
+        name: tidy(text, KIND_OF[name]) if name in KIND_OF else tidy_value(text)
+        for name, text in given.items()
+    }
+
+
+def _attributes(payment: api.Payment) -> dict[str, str]:
+    if len(payment.attributes) > MAX_ATTRIBUTES:
+        raise ValueError(f"give at most {MAX_ATTRIBUTES} attributes")
+    if not all(map(is_name, payment.attributes)):
+        raise ValueError("name an attribute in 1 to 128 bytes, with no card number")
+    return {field_of(name): text for name, text in sorted(payment.attributes.items())}
 
 
 def _for(scope: dict[str, str]) -> str:

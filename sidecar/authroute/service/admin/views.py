@@ -48,6 +48,8 @@ def stats(core: Core) -> api.GetStatsResponse:
         outcomes_corrected=int(counts["corrected"]),
         unknown_codes=totals.unknown_codes,
         incidents=incidents(core),
+        time_unix_ms=round(1000 * now),
+        is_event_clock=not core.clock.is_wall,
     )
     for name, first, attempts, approved in totals.by_acquirer():
         response.acquirers.add(name=name, routed_first=first, attempts=attempts, approved=approved)
@@ -113,7 +115,7 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     if not request.acquirers:
         return api.InspectResponse(rule=DEFAULT_RULE, strategy=router.config.strategy)
     try:
-        payments, options, decisions, (menu,), _ = read_routes(
+        payments, options, decisions, (menu,), *_ = read_routes(
             [request], core.clock.now(), core.setup.fallback
         )
     except OddMenuError:

@@ -28,9 +28,13 @@ def route_answers(routes: Routes) -> api.ExchangeResponse:
     answers = {key: _route(key, routes.menus[_menu_of(key)]) for key in set(keys)}
     response = api.ExchangeResponse.FromString(b"".join(map(answers.__getitem__, keys)))
     chances = payments["chance"].tolist()
-    for answer, chance, token in zip(response.routes, chances, tokens.issue(payments), strict=True):
+    rates = payments["rate"].tolist()
+    rows = zip(response.routes, chances, rates, tokens.issue(payments), strict=True)
+    for answer, chance, rate, token in rows:
         answer.probability = chance
         answer.token = token
+        if rate >= 0:  # and so not NaN
+            answer.approval_chance = rate
     if np.count_nonzero(payments["advised"]) < len(payments):
         for row in np.flatnonzero(payments["advised"] == 0).tolist():
             response.routes[row].ClearField("token")

@@ -10,6 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from authroute.arrays.types import Array
+from authroute.payments.attribute_reading import read_attributes
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.payments.masking import MAX_TEXT_BYTES, scrub
 from authroute.payments.names import short_digest
@@ -23,13 +24,16 @@ _MOST_CACHED_CHARACTERS = 4096
 payment_of = attrgetter("payment")
 _texts_of = attrgetter(*TEXT_FIELDS)
 _amount_of = attrgetter("amount_minor")
+_attributes_of = attrgetter("attributes")
 
 
 def read_payments(
     messages: Sequence[api.Payment], payments: Array, faults: Array, seed: int
-) -> bytes:
+) -> tuple[bytes, bytes]:
+    """Returns the masked texts of their fields, and of their attributes."""
     payments["amount_minor"] = list(map(_amount_of, messages))
-    return read_fields(list(map(_texts_of, messages)), payments, faults, seed)
+    text = read_fields(list(map(_texts_of, messages)), payments, faults, seed)
+    return text, read_attributes(list(map(_attributes_of, messages)), payments, faults)
 
 
 def point_of(name: str) -> int:

@@ -7,6 +7,7 @@ import xxhash
 
 from authroute.config.conditions import conditions_of
 from authroute.config.schema import Config, Match
+from authroute.payments.attributes import FLAGS, PREFIX
 from authroute.payments.fields import CODES, KIND_OF, Kind
 from authroute.payments.iso import spellings
 from authroute_client.v1 import router_pb2 as api
@@ -52,10 +53,10 @@ def _scope(items: tuple[tuple[str, str], ...]) -> list[api.Condition]:
 def _conditions(match: Match) -> list[api.Condition]:
     messages = []
     for name, condition in conditions_of(match).items():
-        kind = KIND_OF.get(name, Kind.NAME)
-        texts = {
-            each for text in condition.texts for each in (text, *spellings(kind).get(text, ()))
-        }
+        is_attribute = name.startswith(PREFIX)
+        kind = Kind.CODE if is_attribute else KIND_OF.get(name, Kind.NAME)
+        others = FLAGS if is_attribute else spellings(kind)
+        texts = {each for text in condition.texts for each in (text, *others.get(text, ()))}
         if kind in CODES:
             texts = {text.encode().lower().decode() for text in texts}
         ranges = [api.Range(low=low, high=high) for low, high in condition.spans]

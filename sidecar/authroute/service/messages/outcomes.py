@@ -116,6 +116,8 @@ def _read_tokenless(
     read["point"] = [point_of(name) if (name := r.decision_point) else 0 for r in own]
     read["group"] = [Group.OFF if request.historical else Group.LIVE for request in own]
     read["time"] = outcomes["time"][where]
+    stated = np.array([request.time_unix_ms / 1000 * request.historical for request in own])
+    read["time"] = np.where(stated > 0, np.minimum(stated, read["time"]), read["time"])
     has_token = np.array([bool(request.token) for request in own])
     payments[where] = read
     outcomes["verdict"][where] = np.select(

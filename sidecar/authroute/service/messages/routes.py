@@ -12,7 +12,7 @@ from authroute.arrays.types import Array
 from authroute.config.retries import MAX_EARLIER
 from authroute.payments.batches import DECISION, Routes
 from authroute.payments.fields import MAX_OPTIONS
-from authroute.payments.masking import is_name
+from authroute.payments.masking import MAX_TEXT_BYTES, excerpt, is_name
 from authroute.payments.reasons import Constraint
 from authroute.payments.records import OPTION, PAYMENT
 from authroute.service.messages.fallback import Fallback
@@ -64,11 +64,11 @@ def read_routes(
     options = repeated(offers, index, OPTION).reshape(len(index), width)
     payments["time"] = times
     faults = np.zeros(len(index), np.uint8)
-    text = read_payments(list(map(payment_of, requests)), payments, faults, next(_seeds))
+    texts = read_payments(list(map(payment_of, requests)), payments, faults, next(_seeds))
     decisions = np.zeros(len(index), DECISION)
     decisions["menu"] = index
     decisions["reason"] = faults
-    routes = Routes(payments, options, decisions, [menu.names for menu in menus], text)
+    routes = Routes(payments, options, decisions, [menu.names for menu in menus], *texts)
     if any(key[1] for key in seen):
         for row in np.flatnonzero(payments["tried"]).tolist():
             _judge_retry(requests[row], routes, row, fallback)
@@ -86,9 +86,18 @@ def _judge_retry(request: api.RouteRequest, routes: Routes, row: int, fallback: 
     if objection := fallback.retries.objection(request.earlier):
         routes.decisions["reason"][row] = objection
     tried = {each.acquirer for each in request.earlier[:MAX_EARLIER]}
+    last = request.earlier[-1]
+    code = excerpt(last.response_code, MAX_TEXT_BYTES).strip().lower()
+    routes.payments["tried_at"][row] = _small_digest(*sorted(filter(is_name, tried)))
+    routes.payments["failed_with"][row] = _small_digest(str(last.result), code)
     for place, name in enumerate(routes.menus[routes.decisions["menu"][row]]):
         if name in tried:
             routes.options["constraint"][row, place] = Constraint.TRIED
+
+
+@functools.lru_cache(CACHED)
+def _small_digest(*texts: str) -> int:
+    return int(digest("\0".join(texts))) % (2**16 - 1) + 1
 
 
 @functools.lru_cache(CACHED)

@@ -15,7 +15,8 @@ Entry = tuple[Kind, object, list[bytes]]
 
 def routes_entry(routes: Routes) -> Entry:
     arrays = routes.payments, routes.options, routes.decisions
-    return Kind.ROUTES, routes.menus, [*(array.tobytes() for array in arrays), routes.text]
+    parts = [*(array.tobytes() for array in arrays), routes.text, routes.attributes]
+    return Kind.ROUTES, routes.menus, parts
 
 
 def outcomes_entry(batch: Outcomes) -> Entry:
@@ -38,7 +39,8 @@ def routes_of(frame: Frame) -> Routes:
     options = _array(frame.parts[1], OPTION).reshape(len(payments), -1)
     text = bytes(frame.parts[3])
     text = format_1.text_of(text) if frame.version == 1 else fitted_text(text, len(payments))
-    return Routes(payments, options, decisions, list(map(tuple, frame.meta)), text)
+    attributes = bytes(len(payments)) if frame.version == 1 else bytes(frame.parts[4])
+    return Routes(payments, options, decisions, list(map(tuple, frame.meta)), text, attributes)
 
 
 def outcomes_of(frame: Frame) -> Outcomes:

@@ -13,6 +13,7 @@ import io.authroute.v1.RouteResponse;
 import io.authroute.v1.Source;
 import java.util.Comparator;
 import java.util.List;
+import java.util.OptionalDouble;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -79,13 +80,18 @@ final class Answers {
       case SOURCE_STATIC -> counters.staticOrder.increment();
       default -> counters.sidecarFallback.increment();
     }
+    boolean isEstimated =
+        response.hasApprovalChance()
+            && !order.isEmpty()
+            && order.get(0).equals(response.getAcquirers(0));
     return new Decision(
         order,
         response.getSource(),
         reason,
         response.getProbability(),
         response.getToken(),
-        request);
+        request,
+        isEstimated ? OptionalDouble.of(response.getApprovalChance()) : OptionalDouble.empty());
   }
 
   /** The order offered, less what is forbidden or was tried, and with the drained at the end. */
@@ -118,7 +124,13 @@ final class Answers {
 
   private static Decision own(RouteRequest request, List<String> order, String reason) {
     return new Decision(
-        List.copyOf(order), Source.SOURCE_FALLBACK, reason, 1, ByteString.EMPTY, request);
+        List.copyOf(order),
+        Source.SOURCE_FALLBACK,
+        reason,
+        1,
+        ByteString.EMPTY,
+        request,
+        OptionalDouble.empty());
   }
 
   private static boolean isOrderOf(List<String> order, List<String> offered) {

@@ -8,6 +8,7 @@ import io.authroute.v1.Result;
 import io.authroute.v1.RouteRequest;
 import io.authroute.v1.Source;
 import java.util.List;
+import java.util.OptionalDouble;
 
 /**
  * An order of acquirers, from the sidecar or in its place.
@@ -19,6 +20,8 @@ import java.util.List;
  * @param probability the chance that this first acquirer was put first
  * @param token goes back with the outcome; a fallback may have none
  * @param request what was asked
+ * @param approvalChance the estimated chance that the first acquirer approves this attempt, by
+ *     which a hopeless retry can be skipped; empty if there is no estimate
  */
 public record Decision(
     List<String> acquirers,
@@ -26,7 +29,8 @@ public record Decision(
     String reason,
     double probability,
     ByteString token,
-    RouteRequest request) {
+    RouteRequest request,
+    OptionalDouble approvalChance) {
 
   /**
    * Starts the report of an attempt, to which a response code and more can be added.

@@ -11,6 +11,7 @@ import java.util.function.Predicate;
 /** The requests that meet all of some conditions, as docs/clients.md specifies. */
 public final class Scope {
   private static final int BIN_DIGITS = 8;
+  private static final String ATTRIBUTE = "attributes.";
 
   private final List<Predicate<RouteRequest>> tests;
 
@@ -36,8 +37,18 @@ public final class Scope {
       case "attempt" -> request -> covers(condition, Integer.toUnsignedLong(attemptOf(request)));
       case "amount_minor" -> request -> covers(condition, request.getPayment().getAmountMinor());
       case "bin" -> request -> coversBin(condition, request.getPayment().getBin());
-      default -> textTest(condition);
+      default ->
+          condition.getField().startsWith(ATTRIBUTE) ? attributeTest(condition) : textTest(condition);
     };
+  }
+
+  private static Predicate<RouteRequest> attributeTest(Condition condition) {
+    Set<String> texts = Set.copyOf(condition.getTextsList());
+    String name = condition.getField().substring(ATTRIBUTE.length());
+    return request ->
+        request.getPayment().getAttributesMap().entrySet().stream()
+            .filter(each -> tidy(each.getKey(), true).equals(name))
+            .anyMatch(each -> texts.contains(tidy(each.getValue(), true)));
   }
 
   private static Predicate<RouteRequest> textTest(Condition condition) {

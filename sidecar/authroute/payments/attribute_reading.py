@@ -1,0 +1,103 @@
+"""Turns payments' attributes into digests and masked text, as reading.py does their fields."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from authroute.arrays.hashing import digest_bytes, mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.payments.attributes import FLAGS, MAX_ATTRIBUTES, SEPARATOR
+from authroute.payments.fields import Kind
+from authroute.payments.masking import MAX_TEXT_BYTES, NO_BIN, OWN_CARD
+from authroute.payments.reasons import Reason
+from authroute.payments.records import FIRST_TAG, VALUE_BITS
+from authroute.payments.text_kernels import end_of, joined, mask_cards, tidy_bytes
+
+_TAG_BITS = np.uint64(64) - VALUE_BITS
+_TAGS = np.uint64(2 ** int(_TAG_BITS) - FIRST_TAG)
+_SEPARATOR = ord(SEPARATOR)
+_CODE = int(Kind.CODE)
+_NAME = int(Kind.NAME)
+_SHORT_BYTES = 7
+# Pairs of a spelling and its flag, each as the number that its bytes make.
+_SPELLINGS = tuple(
+    (int.from_bytes(other.encode()), int.from_bytes(flag.encode()))
+    for flag, others in FLAGS.items()
+    for other in others
+)
+
+
+def read_attributes(maps: Sequence[Mapping[str, str]], payments: Array, faults: Array) -> bytes:
+    """Comes after `read_fields`. Returns the text to keep, with a zero after each payment's."""
+    counts = list(map(len, maps))
+    if not any(counts):
+        return bytes(len(maps))
+    if max(counts) > MAX_ATTRIBUTES:
+        faults[np.array(counts) > MAX_ATTRIBUTES] = Reason.TOO_MANY_ATTRIBUTES
+        allowed = [each if len(each) <= MAX_ATTRIBUTES else {} for each in maps]
+        return read_attributes(allowed, payments, faults)
+    texts = list(chain.from_iterable([(name, each[name]) for each in maps for name in each]))
+    given = joined([texts], len(texts))
+    kept = np.empty(len(given) + len(maps), np.uint8)
+    return kept[: _read_all(given, np.array(counts), kept, payments, faults)].tobytes()
+
+
+@kernel
+def _read_all(given: Array, counts: Array, kept: Array, payments: Array, faults: Array) -> int:
+    start = to = 0
+    for i, payment in enumerate(payments):
+        own_bin = int(np.int64(payment.bin6)) if payment.bin6 else NO_BIN
+        for _ in range(counts[i]):
+            name_end = end_of(given, start)
+            end = end_of(given, name_end + 1)
+            if max(name_end - start, end - name_end - 1) > MAX_TEXT_BYTES:
+                faults[i] = Reason.FIELD_TOO_LONG
+            else:
+                name, value_at = _read_text(given, start, name_end, own_bin, kept, to)
+                value, after = _read_text(given, name_end + 1, end, own_bin, kept, value_at)
+                if name and value:
+                    tag = name % _TAGS + np.uint64(FIRST_TAG)
+                    _insert(payment, tag << VALUE_BITS | mix(name, value) >> _TAG_BITS)
+                    to = after
+            start = end + 1
+        if faults[i]:  # its BIN may be unknown, and so which card is its own
+            payment.attributes[:] = 0
+        kept[to] = 0
+        to += 1
+    return to
+
+
+@kernel
+def _read_text(
+    given: Array, start: int, end: int, own_bin: int, kept: Array, to: int
+) -> tuple[np.uint64, int]:
+    """Returns its digest as a code, or 0, and where the next text is to be kept."""
+    digest = _digest(kept, to, to + tidy_bytes(given, start, end, _CODE, kept, to))
+    found = mask_cards(given, start, end, own_bin)
+    to += tidy_bytes(given, start, end, _NAME, kept, to)
+    kept[to] = _SEPARATOR
+    return np.uint64(0) if found == OWN_CARD else digest, to + 1
+
+
+@kernel
+def _digest(text: Array, start: int, end: int) -> np.uint64:
+    if end - start > _SHORT_BYTES or end == start:
+        return digest_bytes(text, start, end)
+    number = 0
+    for at in range(start, end):
+        number = number << 8 | int(text[at])
+    for spelling, flag in _SPELLINGS:
+        number = flag if number == spelling else number
+    return mix(number, 0)
+
+
+@kernel
+def _insert(payment: Record, attribute: np.uint64) -> None:
+    """A map has no order, so they are sorted."""
+    at = MAX_ATTRIBUTES - 1
+    while at and payment.attributes[at - 1] < attribute:
+        payment.attributes[at] = payment.attributes[at - 1]
+        at -= 1
+    payment.attributes[at] = attribute
