@@ -1,5 +1,6 @@
 """Every table of a Router, by name. Saving these saves all that it has learned."""
 
+import numpy as np
 import xxhash
 
 from authroute.arrays.lazy import lazy_zeros
@@ -16,6 +17,10 @@ def with_room(rows: Array, used: int, length: int) -> Array:
     return larger
 
 
+def _with_layout(name: str, dtype: np.dtype) -> str:
+    return f"{name}#{xxhash.xxh32_hexdigest(str(dtype.descr).encode())}"
+
+
 class Tables:
     def __init__(self, max_keys: int) -> None:
         self.max_keys = max_keys
@@ -27,7 +32,7 @@ class Tables:
         """The name carries the layout, so rows are never read as another version's."""
         dtype = row_type(fields)
         max_keys = max_keys or self.max_keys
-        name = f"{name}#{xxhash.xxh32_hexdigest(str(dtype.descr).encode())}"
+        name = _with_layout(name, dtype)
         if name in self.dormant:
             rows, used = self.dormant.pop(name)
             rows = with_room(rows, used, max(rows_for(max_keys), used))
@@ -35,6 +40,12 @@ class Tables:
         elif name not in self.by_name:
             self.by_name[name] = new_table(dtype, max_keys)
         return self.by_name[name]
+
+    def take_dormant(self, name: str, fields: Fields) -> Array:
+        """The restored rows of a table that is no longer kept, if there are any."""
+        dtype = row_type(fields)
+        rows, used = self.dormant.pop(_with_layout(name, dtype), (np.zeros(0, dtype), 0))
+        return rows[:used].view(dtype)
 
     def keys(self) -> int:
         """How many keys the strategies hold."""

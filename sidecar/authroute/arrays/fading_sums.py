@@ -4,10 +4,15 @@ A row holds its sums as of the time `at`, and each sum has a lifetime L of its o
 t gives sum * exp(-(t - at) / L). Adding first brings the row to t in the same way. So nothing is
 done for a row that is idle.
 
+Evidence about something that drifts goes stale sooner, the more there is of it. Such sums are
+damped: they are also divided by 1 + F * (1 - f), where F is the first of them and f is what its
+lifetime leaves of it. That is a Kalman filter's step in time, for its information and its total.
+
 What always holds:
 
-- Sums are only ever added to, and fading is linear. So additions can be made in any order and on
-  any pod, and a fleet pools them by adding.
+- Sums are only ever added to. So additions can be made in any order and on any pod, and a fleet
+  pools them by adding.
+- Fading in two steps gives what fading in one does.
 - While `sharing` is set, each addition also goes to `unsent`. Then `known` is what the fleet last
   said, plus `unsent`.
 - Time is kept to within GRAIN_S, and one step fades by LONGEST_STEP_S at most.
@@ -20,19 +25,30 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Fields, Table, new_table, touch_cell, touch_node
+from authroute.arrays.table import Fields, Table, find_node, new_table, touch_cell, touch_node
 from authroute.arrays.types import Array, Record
 
 MAX_UNSENT_KEYS = 200_000
 GRAIN_S = 5.0  # busy rows are not faded more often than this
 LONGEST_STEP_S = 30 * 86_400.0  # so a clock that leaps ahead erases little
 
+_FADE = np.dtype([("per_s", "f8"), ("is_damped", "?")], align=True)
+
 
 class Sums(NamedTuple):
     known: Table  # the totals that decisions read
     unsent: Table  # what this pod has added and the fleet has not yet been given
-    fade: Array  # per second, for each sum
+    fade: Array  # a _FADE for each sum
     sharing: Array  # one flag: whether to keep `unsent`
+
+
+class Forerunner(NamedTuple):
+    """The sums that an earlier format kept in place of these, and how to carry them over."""
+
+    name: str
+    fields: Fields
+    first_key: int  # of the one key that is needed to read any other
+    convert: Callable[[Array, Array], Array]  # given loose rows of whole keys, and of the first
 
 
 class Shared(NamedTuple):
@@ -40,6 +56,7 @@ class Shared(NamedTuple):
 
     sums: Sums
     on_news: Callable[[Array, float], None] | None = None  # given what others added, and the time
+    forerunner: Forerunner | None = None
 
 
 def sum_fields(count: int) -> Fields:
@@ -47,9 +64,45 @@ def sum_fields(count: int) -> Fields:
     return [("at", "f8"), ("sums", "f8", (count,))]
 
 
-def new_sums(known: Table, lifetimes_s: Sequence[float]) -> Sums:
+def loose_row(count: int) -> np.dtype:
+    """A row outside any table. `cell` is 0 in a node, which comes before its cells."""
+    return np.dtype([("key", "<u8"), ("cell", "<u8"), ("at", "<f8"), ("sums", "<f8", (count,))])
+
+
+def new_sums(known: Table, lifetimes_s: Sequence[float], damped: int = 0) -> Sums:
+    """The last `damped` sums are damped."""
     unsent = new_table(known.rows.dtype, MAX_UNSENT_KEYS)
-    return Sums(known, unsent, 1 / np.array(lifetimes_s, np.float64), np.zeros(1, np.bool_))
+    fade = np.zeros(len(lifetimes_s), _FADE)
+    fade["per_s"] = 1 / np.array(lifetimes_s, np.float64)
+    fade["is_damped"][len(fade) - damped :] = True
+    return Sums(known, unsent, fade, np.zeros(1, np.bool_))
+
+
+def loosened(rows: Array) -> Array:
+    """The rows of a table that was saved, as loose rows."""
+    used = np.flatnonzero(rows["key"])
+    is_cell = rows["touched"][used] == 0
+    nodes = np.where(is_cell, rows["link"][used], used)
+    loose = np.zeros(len(used), loose_row(rows["sums"].shape[1]))
+    loose["key"] = rows["key"][nodes]
+    loose["cell"] = rows["key"][used] * is_cell
+    loose["at"] = rows["at"][used]
+    loose["sums"] = rows["sums"][used]
+    return loose[np.lexsort((is_cell, rows["touched"][nodes]))]
+
+
+@kernel
+def adopt(known: Table, loose: Array) -> None:
+    """Take each of these keys, unless more is known of it. A fleet then gets them as seeds."""
+    is_taken = False
+    for given in loose:
+        if not given.cell:
+            is_taken = given.sums[0] > known.rows[find_node(known, given.key)].sums[0]
+        if is_taken:
+            row = known.rows[locate(known, given.key, given.cell)]
+            row.at = given.at
+            for index in range(len(row.sums)):
+                row.sums[index] = given.sums[index]
 
 
 @kernel
@@ -95,13 +148,19 @@ def accumulate(row: Record, fade: Array, time: float, amounts: Array) -> None:
 def fade_into(result: Array, row: Record, fade: Array, time: float) -> None:
     """A row's sums as of `time`."""
     elapsed = min(time - row.at, LONGEST_STEP_S)
-    rate = 0.0
+    if elapsed < GRAIN_S:
+        for index in range(len(row.sums)):
+            result[index] = row.sums[index]
+        return
+    per_s = damping = 0.0
     factor = 1.0
     for index in range(len(row.sums)):
-        if elapsed >= GRAIN_S and fade[index] != rate:
-            rate = fade[index]
-            factor = kept(fade[index] * elapsed)
-        result[index] = row.sums[index] * factor
+        if fade[index].per_s != per_s:
+            per_s = fade[index].per_s
+            factor = kept(per_s * elapsed)
+        if fade[index].is_damped and not damping:
+            damping = 1 / (1 + max(row.sums[index], 0.0) * (1 - factor))
+        result[index] = row.sums[index] * factor * (damping if damping else 1.0)
 
 
 @kernel

@@ -12,7 +12,7 @@ What always holds:
   numba and numpy, and whether bounds are checked.
 - A cache that is damaged, missing or read-only costs a compilation, and never the process.
 
-Both rest on numba's private caching classes, and on how it names record types. That is why
+Both rest on numba's private classes for caching and for code, and on how it names record types. That is why
 pyproject.toml caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new one.
 """
 
@@ -31,6 +31,8 @@ import xxhash
 from llvmlite import ir
 from numba.core import serialize
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,6 +56,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def rare_kernel(function: Function) -> Function:
+    """A kernel that is seldom reached, and too long to be copied into each of its callers."""
+    return _compile(function, _nrt=False)
+
+
 def allocating_kernel(function: Function) -> Function:
     """A compiled function that may create arrays, for work off a payment's path."""
     return _compile(function, _nrt=True, nogil=True)
@@ -73,7 +80,8 @@ def _compile(function: Function, **flags: bool) -> Function:
     def call(*arguments: object) -> object:
         return entry()(*arguments)
 
-    overload(call, jit_options=options, strict=False)(lambda *arguments: function)
+    inner = options | {"pipeline_class": _InnerCompiler}
+    overload(call, jit_options=inner, strict=False)(lambda *arguments: function)
     return cast(Function, call)
 
 
@@ -107,6 +115,44 @@ def viewer(dtype: np.dtype) -> Any:
         return seen(record), lambda context, builder, signature, arguments: arguments[0]
 
     return view
+
+
+def namer(dtype: np.dtype) -> Any:
+    """For kernels: a function that sees an array of numbers as one record of this type."""
+    seen = numba.from_dtype(dtype)
+
+    @intrinsic
+    def view(typing: object, array: Any) -> tuple[Any, Any]:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            return builder.bitcast(data, context.get_value_type(seen))
+
+        return seen(array), generate
+
+    return view
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """The code of a kernel that is called by kernels, and so runs only as part of them.
+
+    numba would optimise it and make machine code of it, at every level of the calls.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a whole copy
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _InnerCompiler(Compiler):
+    def __init__(self, typing: object, target: Any, library: object, *rest: object) -> None:
+        super().__init__(typing, target, _InnerLibrary(target.codegen(), "inner"), *rest)
 
 
 class _Locator(UserProvidedCacheLocator):

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from authroute.arrays.jit import allocating_kernel, kernel, prefetch
+from authroute.arrays.jit import allocating_kernel, kernel, prefetch, rare_kernel
 from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.types import Array
 
@@ -195,7 +195,7 @@ def _file_node(table: Table, node: int) -> None:
     table.buckets[bucket] = node
 
 
-@kernel
+@rare_kernel
 def _add_node(table: Table, key: np.uint64) -> int:
     header = table.header[0]
     if header.keys >= header.max_keys:
@@ -224,7 +224,7 @@ def _split_bucket(table: Table) -> None:
         node = following
 
 
-@kernel
+@rare_kernel
 def _add_cell(table: Table, node: int, key: np.uint64) -> int:
     rows = table.rows
     previous = node
@@ -259,7 +259,7 @@ def _allocate(table: Table) -> int:
     return row
 
 
-@kernel
+@rare_kernel
 def _evict(table: Table) -> None:
     """Drop the stalest of the next few nodes, with its cells."""
     header = table.header[0]

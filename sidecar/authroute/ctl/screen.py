@@ -12,6 +12,8 @@ from rich.text import Text
 from authroute.payments.masking import printable
 from authroute_client.v1 import router_pb2 as api
 
+_MOST_FACTORS = 8
+
 
 def console() -> Console:
     terminal = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -93,7 +95,30 @@ def estimates(answer: api.InspectResponse) -> RenderableType:
         )
         for e in answer.estimates
     )
-    return Group(line(f"rule {answer.rule}, strategy {answer.strategy}"), table(columns, rows))
+    return Group(
+        line(f"rule {answer.rule}, strategy {answer.strategy}"),
+        table(columns, rows),
+        *_deciding_factors(answer),
+    )
+
+
+def _deciding_factors(answer: api.InspectResponse) -> list[RenderableType]:
+    if not answer.factors:
+        return []
+    first, second = (each.acquirer for each in answer.estimates[:2])
+    rows = ((f.scope, f.where, f"{f.points:+.1f}") for f in answer.factors[:_MOST_FACTORS])
+    return [
+        line(""),
+        line(f"what puts {first} ahead of {second}, in points of approval rate:"),
+        table(("fields", "values", "points"), rows),
+    ]
+
+
+def _main_factors(answer: api.GetStatsResponse) -> list[RenderableType]:
+    if not answer.factors:
+        return []
+    rows = ((f.scope, f"{f.points:.1f}") for f in answer.factors[:_MOST_FACTORS])
+    return [line(""), table(("what makes acquirers differ", "typical gap, points"), rows), line("")]
 
 
 def stats(answer: api.GetStatsResponse) -> RenderableType:
@@ -128,6 +153,7 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
         ),
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.rejection_reasons.items())),
         table(("acquirer", "first", "share", "attempts", "approved"), rows),
+        *_main_factors(answer),
         *warnings(answer),
     )
 

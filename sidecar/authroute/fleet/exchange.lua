@@ -69,8 +69,14 @@ local function exchange_table(name, fade_text, cursor, newest, budget, max_keys,
     local row = { struct.unpack(layout, value, at + 16) }
     local elapsed = math.min(now - row[1], longest_step_s)
     if not (elapsed >= 0 and elapsed < grain_s) then
+      local damping
       for i = 1, #fade do
-        row[i + 1] = row[i + 1] * math.exp(-fade[i] * math.max(elapsed, 0))
+        local per_s, is_damped = fade[i][1], fade[i][2]
+        local factor = math.exp(-per_s * math.max(elapsed, 0))
+        if is_damped and not damping then
+          damping = 1 / (1 + math.max(row[i + 1], 0) * (1 - factor))
+        end
+        row[i + 1] = row[i + 1] * factor * (damping or 1)
       end
       row[1] = now
     end

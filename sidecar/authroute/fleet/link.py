@@ -10,6 +10,7 @@ from collections.abc import Callable
 import redis
 
 from authroute.fleet.address import connect
+from authroute.fleet.forerunners import take_over
 from authroute.fleet.member import SCRIPT, Member
 
 _EVERY_S = 0.8
@@ -19,7 +20,9 @@ _MALFORMED_SHOWN_S = 60
 
 class Link:
     def __init__(self, url: str, member: Member, now: Callable[[], float], is_event_time: bool):
-        self._script = connect(url).register_script(SCRIPT)
+        self._client = connect(url)
+        self._script = self._client.register_script(SCRIPT)
+        self._has_taken_over = False
         self._member = member
         self._now = now
         self._is_event_time = is_event_time
@@ -61,6 +64,9 @@ class Link:
     async def _exchange(self) -> None:
         member = self._member
         malformed = self._member.malformed
+        if not self._has_taken_over:
+            await take_over(self._client, member.router)
+            self._has_taken_over = True
         answer = await self._script(args=member.offer(self._now(), self._is_event_time))
         for _ in member.take(answer, self._now()):
             await asyncio.sleep(0)

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared
+from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared, loose_row
 from authroute.arrays.types import Array
 from authroute.fleet import rows
 from authroute.routing.commands import MAX_COMMANDS, Command
@@ -44,7 +44,7 @@ class _Pool:
         self._sums = shared.sums
         self.is_joining = True
         self._joining_keys = 0
-        self._dtype = rows.row_type(self._sums)
+        self._dtype = loose_row(len(self._sums.fade))
         self._spare = np.zeros(1, self._dtype)
         self._cursor = b"0"
         self._held_in_redis: int | None = None
@@ -102,7 +102,7 @@ class _Pool:
 class Member:
     def __init__(self, router: Router, obey: Callable[[Iterable[Command]], object]) -> None:
         self.malformed = 0
-        self._router = router
+        self.router = router
         self._obey = obey
         self._writer = secrets.token_hex(8)
         self._sequence = 0
@@ -147,7 +147,7 @@ class Member:
     def _follow_configuration(self) -> None:
         old = self._pools
         self._pools = {}
-        for name, shared in self._router.shared().items():
+        for name, shared in self.router.shared().items():
             is_same = name in old and old[name].shared.sums is shared.sums
             self._pools[name] = old[name] if is_same else _Pool(name, shared)
 
@@ -171,7 +171,7 @@ class Member:
 
     def _edits(self) -> str:
         """What would make Redis's commands the same as this pod's, which has merged them."""
-        commands = self._router.commands
+        commands = self.router.commands
         theirs = self._commands_in_redis
         if theirs is None or commands.changes == self._edited_at:
             return "[]"

@@ -14,12 +14,6 @@ from authroute.arrays.types import Array, Record
 _LEAST_KEPT = 0.8  # totals lighter than this share of what a pod knows have been wiped
 
 
-def row_type(sums: Sums) -> np.dtype:
-    return np.dtype(
-        [("key", "<u8"), ("cell", "<u8"), ("at", "<f8"), ("sums", "<f8", sums.fade.shape)]
-    )
-
-
 @kernel
 def take_unsent(sums: Sums, now: float, out: Array) -> int:
     """Move the oldest additions to `out`. Returns how many rows that filled."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from authroute.arrays.catalogue import Tables
-from authroute.arrays.fading_sums import Shared
+from authroute.arrays.fading_sums import Shared, adopt, loosened
 from authroute.arrays.types import Array
 from authroute.config.policies import Engine, Policies, compile_policies
 from authroute.config.schema import Config
@@ -200,15 +200,22 @@ class Router:
         for strategy in self.strategies:
             self._safely(strategy.rank, probe, offered)
             self._safely(strategy.inspect, probe, offered)
+            self._safely(strategy.factors, probe, offered)
             self._safely(strategy.incidents, 0.0)
 
     def _start(self, engine: Engine) -> Strategy:
         prefix = f"{engine.point}/{engine.strategy}"
-        return strategy_class(engine.strategy)(
+        strategy = strategy_class(engine.strategy)(
             engine.parameters,
             engine.key,
             lambda name, *layout: self.tables.open(f"{prefix}/{name}", *layout),
         )
+        for sums, _, older in strategy.shared().values():
+            if older:
+                loose = loosened(self.tables.take_dormant(f"{prefix}/{older.name}", older.fields))
+                if len(loose):
+                    adopt(sums.known, older.convert(loose, loose[loose["key"] == older.first_key]))
+        return strategy
 
     def _teach(self, payments: Array, outcomes: Array) -> None:
         policies = np.zeros(len(payments), np.uint16)

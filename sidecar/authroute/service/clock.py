@@ -8,7 +8,7 @@ import numpy as np
 
 from authroute.arrays.types import Array
 
-_LATEST_MS = 10**14  # the year 5138
+LATEST_MS = 10**14  # the year 5138
 _LEAST_STEP_S = 1.0
 _time_of = attrgetter("time_unix_ms")
 
@@ -48,7 +48,7 @@ class EventClock(WallClock):
     def stamp(self, requests: Sequence[object]) -> float | Array:
         """A request with no time, or an absurd one, takes the latest."""
         millis = np.fromiter(map(_time_of, requests), np.int64, len(requests))
-        is_given = (millis > 0) & (millis < _LATEST_MS)
+        is_given = (millis > 0) & (millis < LATEST_MS)
         if is_given.any():
             self._latest = float(millis[is_given][-1] / 1000)
         return np.where(is_given, millis / 1000, self.now())

@@ -1,7 +1,6 @@
 """A loaded sidecar: routes, outcomes and commands go through the state and into the journal."""
 
 import json
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import structlog
 
-from authroute.payments.batches import Outcomes, Routes
+from authroute.payments.batches import Outcomes
 from authroute.payments.masking import scrub
 from authroute.payments.reasons import Reason, Verdict
 from authroute.routing.commands import Command, dump
@@ -21,6 +20,7 @@ from authroute.service.messages.normal_form import Window, drains_at
 from authroute.service.messages.outcomes import OutcomeReader
 from authroute.service.messages.routes import OddMenuError, read_routes
 from authroute.service.problems import Problems
+from authroute.service.recent_names import RecentNames
 from authroute.service.setup import Setup
 from authroute.storage.journal.entries import (
     commands_entry,
@@ -54,8 +54,7 @@ class Core:
         self.problems = problems
         self.state = keeper.state
         self.router = keeper.state.router
-        self.latest_routes: deque[Routes] = deque(maxlen=64)  # to put names to digests
-        self.place_names: dict[tuple[str, int], str] = {}
+        self.names = RecentNames()
         self._hints = hints
         self._bad_answers = -1
         self._commands_since_context = 0
@@ -99,7 +98,7 @@ class Core:
             self.state.route(routes)
             response = route_answers(routes)
             self.keeper.append(routes_entry(routes), is_vital=False)
-            self.latest_routes.append(routes)
+            self.names.add(routes)
         except OddMenuError as error:
             return self._route_around(requests, error.is_odd)
         except Exception as error:

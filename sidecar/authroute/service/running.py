@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import itertools
 from collections.abc import Awaitable, Callable
 
 import structlog
 
 from authroute.fleet.member import Member
+from authroute.service.admin import views
 from authroute.service.admin.desk import Desk
 from authroute.service.admin.name_check import NameCheck
 from authroute.service.admin.reload import follow
@@ -23,6 +25,7 @@ from authroute.storage.persistence import keep
 
 _log = structlog.get_logger()
 _TICK_S = 1.0
+_TICKS_PER_NAMING = 5
 
 
 def load(
@@ -74,9 +77,11 @@ async def run(
         backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
         service.gauges.append((*backlog, lambda: core.keeper.backlog))
         _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())
-        while True:
+        for tick in itertools.count():
             try:
                 core.tick()
+                if not tick % _TICKS_PER_NAMING:
+                    views.incidents(core)  # to name their places while the payments are recent
             except Exception as error:
                 service.problems.failed("store", error)
             service.problems.log_changes()

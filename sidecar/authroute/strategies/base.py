@@ -31,12 +31,27 @@ class Estimate(NamedTuple):
     incident: str = ""
 
 
+class Part(NamedTuple):
+    """One field of a scope. State holds only digests, so the caller finds their texts."""
+
+    field: str  # one of TEXT_FIELDS, `attributes.`, or a name of the strategy's own
+    digest: int = 0  # of the value, if one is meant. An attribute's also stands for its name
+    text: str = ""  # the value, where the strategy can say it
+
+
+Scope = tuple[Part, ...]  # empty for all payments
+
+
 class Incident(NamedTuple):
     acquirer: int  # digest
-    scope: str  # "all", or a PAYMENT field
-    where: int  # that field's digest
+    scope: Scope
     severity: str  # "brownout" or "outage"
     confidence: float
+
+
+class Factor(NamedTuple):
+    scope: Scope
+    points: float  # of approval rate, between two acquirers
 
 
 class Strategy(ABC):
@@ -70,6 +85,14 @@ class Strategy(ABC):
     def sent(self, payments: Array) -> None:  # noqa: B027
         """These payments are now in flight to their `advised` acquirer, if they have one and are
         no repeat. Not replayed on restart."""
+
+    def factors(self, payment: Array, options: Array) -> list[Factor]:
+        """What puts the first of a payment's options ahead of the second, the largest first."""
+        return []
+
+    def main_factors(self) -> list[Factor]:
+        """What makes acquirers differ overall, the largest first."""
+        return []
 
     def incidents(self, now: float) -> list[Incident]:
         return []

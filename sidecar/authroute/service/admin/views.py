@@ -3,14 +3,15 @@
 import numpy as np
 
 from authroute.config.schema import DEFAULT_RULE
-from authroute.payments.batches import split_text
-from authroute.payments.fields import MAX_OPTIONS, TEXT_FIELDS
+from authroute.payments.batches import Routes
+from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.names import NAME_BITS, name_digest
 from authroute.payments.reasons import Constraint, Reason, Verdict, code, reason_text, source_of
 from authroute.routing.controls import contracts
+from authroute.service.clock import LATEST_MS
 from authroute.service.core import Core
 from authroute.service.messages.routes import OddMenuError, read_routes
-from authroute.strategies.base import Incident
+from authroute.strategies.base import Factor
 from authroute_client.v1 import router_pb2 as api
 
 _MOST_INCIDENTS = 50
@@ -48,6 +49,7 @@ def stats(core: Core) -> api.GetStatsResponse:
         outcomes_corrected=int(counts["corrected"]),
         unknown_codes=totals.unknown_codes,
         incidents=incidents(core),
+        factors=_main_factors(core),
         time_unix_ms=round(1000 * now),
         is_event_clock=not core.clock.is_wall,
     )
@@ -79,30 +81,33 @@ def incidents(core: Core) -> list[api.Incident]:
     found = {each for strategy in core.router.strategies for each in strategy.incidents(now)}
     worst = sorted(found, key=lambda incident: -incident.confidence)[:_MOST_INCIDENTS]
     names = {int(name_digest(name)): name for name in core.state.totals.names} if worst else {}
+    places = core.names.describe([incident.scope for incident in worst])
     return [
         api.Incident(
             acquirer=names.get(incident.acquirer & int(NAME_BITS), "(unnamed)"),
-            scope=incident.scope,
-            where=_place_name(core, incident),
+            scope=scope,
+            where=where,
             severity=incident.severity,
             confidence=incident.confidence,
         )
-        for incident in worst
+        for incident, (scope, where) in zip(worst, places, strict=True)
     ]
 
 
-def _place_name(core: Core, incident: Incident) -> str:
-    """State holds only digests, so look for the name in recent traffic."""
-    place = incident.scope, incident.where
-    for routes in core.latest_routes if incident.where else ():
-        if place in core.place_names:
-            break
-        if len(rows := np.flatnonzero(routes.payments[incident.scope] == incident.where)):
-            if len(core.place_names) > 1000:
-                core.place_names.clear()
-            texts = split_text(routes.text)[rows[0]]
-            core.place_names[place] = texts[TEXT_FIELDS.index(incident.scope)]
-    return core.place_names.get(place, "")
+def _main_factors(core: Core) -> list[api.Factor]:
+    """Of the first strategy that chooses acquirers and has any."""
+    for engine, strategy in zip(core.router.policies.engines, core.router.strategies, strict=True):
+        if not engine.point and (factors := strategy.main_factors()):
+            return _described(core, factors, [])
+    return []
+
+
+def _described(core: Core, factors: list[Factor], asked: list[Routes]) -> list[api.Factor]:
+    places = core.names.describe([factor.scope for factor in factors], asked)
+    return [
+        api.Factor(scope=scope, where=where, points=round(factor.points, 2))
+        for factor, (scope, where) in zip(factors, places, strict=True)
+    ]
 
 
 def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
@@ -115,11 +120,10 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     if not request.acquirers:
         return api.InspectResponse(rule=DEFAULT_RULE, strategy=router.config.strategy)
     try:
-        payments, options, decisions, (menu,), *_ = read_routes(
-            [request], core.clock.now(), core.setup.fallback
-        )
+        routes = read_routes([request], _time_of(core, request), core.setup.fallback)
     except OddMenuError:
         raise ValueError(reason_text(Reason.BAD_ACQUIRERS)) from None
+    payments, options, decisions, (menu,), *_ = routes
     router.weigh(payments, options, decisions)
     reason = Reason(decisions["reason"][0])
     if source_of(reason) == api.SOURCE_FALLBACK and reason not in (
@@ -130,7 +134,8 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     policy = decisions["policy"][0]
     engine = router.policies.rows["engine"][policy]
     payments["candidates"] = len(menu)  # those left out have estimates too
-    estimates = router.strategies[engine].inspect(*router.as_seen(payments, options))
+    strategy = router.strategies[engine]
+    estimates = strategy.inspect(*router.as_seen(payments, options))
     response = api.InspectResponse(
         rule=router.policies.names[policy], strategy=router.policies.engines[engine].strategy
     )
@@ -145,4 +150,14 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
             constraint=code(Constraint(option["constraint"])) if option["constraint"] else "",
             **estimate._asdict(),
         )
+    options = np.array([[option for option, _ in ranked]])
+    if not options["constraint"][0, :2].any():  # or else it was not the strategy that decided
+        factors = strategy.factors(*router.as_seen(payments, options))
+        response.factors.extend(_described(core, factors, [routes]))
     return response
+
+
+def _time_of(core: Core, request: api.RouteRequest) -> float:
+    """As a route's would be, but the clock does not move."""
+    is_given = not core.clock.is_wall and 0 < request.time_unix_ms < LATEST_MS
+    return request.time_unix_ms / 1000 if is_given else core.clock.now()

@@ -4,63 +4,105 @@ import math
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
-from authroute.strategies.adaptive.layout import (
-    BIN8,
-    IN_FLIGHT,
-    LASTING,
-    OUTCOMES,
-    RECENT,
-    SLOW,
-    USE,
-    WEIGHT,
-    Work,
-)
-from authroute.strategies.adaptive.rates import slope
+from authroute.strategies.adaptive.effects import rate_of, slope
+from authroute.strategies.adaptive.layout import DRIFT, LASTING, Work
+from authroute.strategies.adaptive.watch.filters import SharedTrouble
+from authroute.strategies.adaptive.watch.hope import HOPED_LEAD, hope_of
+from authroute.strategies.adaptive.watch.replies import best_reply_share, caution
 
-_OPTIMISM = 1.45
-_LASTING_HORIZON, _SLOW_HORIZON, _SLOW_OPTIMISM = 0.46, 0.12, 1.5
+_OPTIMISM = 1.35
+_LASTING_HORIZON = 0.6
+_DRIFT_HORIZON = 0.12
+_DRIFT_CURIOSITY = 1.3
+_SIDE_CURIOSITY = 0.5  # for terms outside the chains
+_COMMON_SHARE = 0.8
 _FLIGHT_WEIGHT = 1.5
-_TEMPERATURE = 0.0055  # in log-odds: only near ties are split
+_TEMPERATURE = 0.003  # in log-odds: only near ties are split
 _WORRY = 0.2  # a lower chance of trouble is ignored
-_PROBING, _LEAST_PROBING, _PROBING_GAP = 0.45, 0.002, 0.04
-_BLIND_FLIGHTS, _FLIGHTS_PER_OUTCOME, _MOST_CAUTION = 200, 20, 0.2
+_PROBING = 0.6
+_LEAST_PROBING = 0.001
+_PROBING_GAP = 0.04
+_SHARED_PROBING = 0.05
 
 
 @kernel
-def choose(work: Work, depth: int, usual: float, candidates: Array) -> None:
-    count, scale = len(candidates), slope(usual)
-    shared_trouble, shared_left, best = 1.0, 0.0, -math.inf
-    for number in range(count):
-        shared_trouble = min(shared_trouble, work.arms[number].trouble)
-        shared_left += work.arms[number].left / count
-    for number in range(count):
-        arm, option = work.arms[number], candidates[number]
-        hoped = arm.rate + _OPTIMISM * scale * math.sqrt(_doubt(work, depth, number, scale))
-        hoped -= _caution(work.cells[0, number].sums)
+def choose(
+    rows: Array, work: Work, depth: int, arms: int, shared: SharedTrouble, candidates: Array
+) -> None:
+    """Each candidate is valued at eta + OPTIMISM sqrt(its curiosity), less what incidents cost."""
+    log_odds = doubt = 0.0
+    for number in range(len(candidates)):
+        log_odds += work.arms[number].log_odds / len(candidates)
+        doubt += work.arms[number].doubt / len(candidates)
+    weight = slope(rate_of(log_odds, doubt))
+    reply_share = best_reply_share(work, arms)
+    for number, option in enumerate(candidates):
+        arm = work.arms[number]
+        bonus = _OPTIMISM * math.sqrt(_curiosity(work, depth, number, weight))
+        hoped = rate_of(arm.log_odds + bonus, doubt) - caution(work, number, reply_share)
         arm.value = arm.healthy_value = _worth(option, hoped) + option.bonus
-        left = 1.0
+        option.rate = rate_of(arm.log_odds, arm.doubt) * shared.left
+        option.trouble = arm.trouble
         if arm.trouble > _WORRY:
-            # A brownout that every acquirer seems to have is the issuer's, and demotes nobody.
-            left = (1 - arm.down) * (arm.left + shared_trouble * (shared_left - arm.left))
-            is_alone = arm.trouble - shared_trouble > 0.5 or arm.down > 0.5
-            arm.value = _worth(option, hoped * left) + (
-                min(option.bonus, 0.0) if is_alone else option.bonus
-            )
-        option.rate, option.trouble = min(max(arm.rate, 0.0), 1.0) * left, arm.trouble
+            contract = min(option.bonus, 0.0) if arm.trouble > 0.5 else option.bonus
+            arm.value = _worth(option, hoped * arm.left) + contract
+            option.rate *= arm.left
     _lift_caps(work, candidates)
-    for number in range(count):
-        candidates[number].score = work.arms[number].value
-        best = max(best, work.arms[number].value)
-    total = 0.0
-    for number in range(count):
-        gap = (best - work.arms[number].value) / (_TEMPERATURE * scale)
-        candidates[number].chance = 0.0 if gap > 12 else math.exp(-gap) if gap else 1.0
-        total += candidates[number].chance
-    for option in candidates:
-        option.chance /= total
-    for number in range(count):
-        if work.arms[number].value < best < work.arms[number].healthy_value:
-            _probe(work.arms[number], best, number, candidates)
+    leader = _split_ties(work, _TEMPERATURE * weight, candidates)
+    best = work.arms[leader].value
+    dreamt = rate_of(work.arms[leader].log_odds + HOPED_LEAD, doubt)
+    for number, option in enumerate(candidates):
+        arm = work.arms[number]
+        if arm.value < best < arm.healthy_value:
+            _probe(candidates, number, _chance_of_recovery(arm, best))
+        elif arm.value < best and arm.trouble <= _WORRY and not caution(work, number, reply_share):
+            rival = _worth(candidates[leader], rate_of(work.arms[leader].log_odds, doubt))
+            if _worth(option, dreamt) + option.bonus > rival + candidates[leader].bonus:
+                chance = hope_of(rows, work, depth, number, weight)
+                _probe(candidates, number, max(chance, _SHARED_PROBING * shared.trouble))
+
+
+@kernel
+def _curiosity(work: Work, depth: int, number: int, weight: float) -> float:
+    """The variance that trying this arm could resolve, weighted by the traffic that would profit.
+
+    It is the sum of u ln(1 + u w traffic horizon) over the steps, where u = v o is what is left of
+    a variance, with payments in flight counted as outcomes. That is the shape of a Gittins index.
+    A node that is well known teaches little to those above it, so their share is cut by its o^2.
+    """
+    curiosity = 0.0
+    passed = 1.0
+    for index in range(depth - 1, -1, -1):
+        step = work.steps[index]
+        if not (step.spans and step.is_taught):
+            continue
+        cell = work.cells[index, number]
+        coming = _FLIGHT_WEIGHT * weight * cell.in_flight
+        traffic = weight * step.traffic
+        v = step.v[LASTING]
+        opening = 1 / (1 + v * (cell.weight[LASTING] + coming))
+        common = _COMMON_SHARE * min(step.common_doubt[LASTING], v)
+        lasting = opening * (v + opening * common)
+        gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
+        if step.spans > DRIFT:
+            drift = step.v[DRIFT] / (1 + step.v[DRIFT] * (cell.weight[DRIFT] + coming))
+            curiosity += _DRIFT_CURIOSITY * drift * _log1p(drift * traffic * _DRIFT_HORIZON)
+            curiosity += passed * gain
+        else:
+            curiosity += _SIDE_CURIOSITY * gain
+        passed = passed * opening * opening if step.is_nested else 1.0
+    return curiosity
+
+
+@kernel
+def _log1p(x: float) -> float:
+    """Most arguments are small, and there a ratio is within 4% at a fraction of the cost."""
+    return x * (6 + x) / (6 + 4 * x) if x < 2 else math.log(1 + x)
+
+
+@kernel
+def _worth(option: Record, rate: float) -> float:
+    return rate * (1 - option.approval_fee) - (1 - rate) * option.decline_fee
 
 
 @kernel
@@ -76,56 +118,40 @@ def _lift_caps(work: Work, candidates: Array) -> None:
 
 
 @kernel
-def _probe(arm: Record, best: float, number: int, candidates: Array) -> None:
-    """It would lead if healthy, so it is tried about as often as it may be."""
+def _split_ties(work: Work, temperature: float, candidates: Array) -> int:
+    """Chances in proportion to exp(value / temperature). Returns the leader."""
+    leader = 0
+    for number, option in enumerate(candidates):
+        option.score = work.arms[number].value
+        if work.arms[number].value > work.arms[leader].value:
+            leader = number
+    total = 0.0
+    for number, option in enumerate(candidates):
+        gap = (work.arms[leader].value - work.arms[number].value) / temperature
+        option.chance = 0.0 if gap > 12 else math.exp(-gap) if gap else 1.0
+        total += option.chance
+    for option in candidates:
+        option.chance /= total
+    return leader
+
+
+@kernel
+def _chance_of_recovery(arm: Record, best: float) -> float:
+    """It would lead if healthy, so it is tried about as often as it may be.
+
+    Once that is unlikely, it is tried less where there is little to gain, or probes are in flight.
+    """
     healthy = 1 - arm.trouble
     chance = healthy * (_PROBING + (1 - _PROBING) * healthy)
-    if healthy < 0.5:
-        chance *= min(max((arm.healthy_value - best) / _PROBING_GAP, 0.1), 1.0)
-        chance = max(chance, _LEAST_PROBING)
-        chance /= 1 + 0.25 * arm.probes * chance
+    if healthy >= 0.5:
+        return chance
+    chance *= min(max((arm.healthy_value - best) / _PROBING_GAP, 0.1), 1.0)
+    chance = max(chance, _LEAST_PROBING)
+    return chance / (1 + 0.25 * arm.probes * chance)
+
+
+@kernel
+def _probe(candidates: Array, number: int, chance: float) -> None:
     for option in candidates:
         option.chance *= 1 - chance
     candidates[number].chance += chance
-
-
-@kernel
-def _worth(option: Record, rate: float) -> float:
-    return rate * (1 - option.approval_fee) - (1 - rate) * option.decline_fee
-
-
-@kernel
-def _doubt(work: Work, depth: int, number: int, scale: float) -> float:
-    """The variance that trying this arm could resolve, weighted by the traffic that would profit.
-
-    The weight, ln(1 + variance * traffic), follows the shape of the Gittins index.
-    """
-    doubt, passed = 0.0, 1.0
-    for index in range(depth - 1, -1, -1):
-        step, sums = work.steps[index], work.cells[index, number].sums
-        coming = max(sums[IN_FLIGHT], 0.0) * scale * _FLIGHT_WEIGHT
-        traffic, recent = step.sums[RECENT] * scale, sums[WEIGHT + 2 * SLOW] + coming
-        tried = recent
-        if step.level <= BIN8:  # a comparison's weight is mostly owed to its rarer side
-            unused = max(step.sums[OUTCOMES] - sums[USE], 0.0)
-            tried = coming + sums[WEIGHT] * step.sums[OUTCOMES] / (2 * unused + 1)
-        opening = 1 / (1 + tried * step.variance[LASTING])
-        lasting = step.variance[LASTING] * opening
-        slow = step.variance[SLOW] / (1 + recent * step.variance[SLOW])
-        doubt += lasting * _log1p(lasting * traffic * _LASTING_HORIZON) * passed
-        doubt += slow * _log1p(slow * traffic * _SLOW_HORIZON) * _SLOW_OPTIMISM
-        passed = 1.0 if step.opens_chain else passed * opening
-    return doubt
-
-
-@kernel
-def _log1p(x: float) -> float:
-    """Most arguments are small, and there a ratio is within 4% at a fraction of the cost."""
-    return x * (6 + x) / (6 + 4 * x) if x < 2 else math.log(1 + x)
-
-
-@kernel
-def _caution(sums: Array) -> float:
-    """A penalty once far more is in flight to an acquirer than it has ever answered."""
-    excess = sums[IN_FLIGHT] / (_BLIND_FLIGHTS + _FLIGHTS_PER_OUTCOME * sums[USE]) - 1
-    return _MOST_CAUTION * excess / (1 + excess) if excess > 0 else 0.0

@@ -1,125 +1,113 @@
 """What the model believes, for people."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
-from authroute.arrays.jit import kernel
-from authroute.arrays.table import find_node
 from authroute.arrays.types import Array, Record
 from authroute.statistics.proportions import Z_95
-from authroute.strategies.adaptive.health import believe
-from authroute.strategies.adaptive.layout import (
-    ALL,
-    BIN8,
-    DOWN,
-    FAST,
-    LASTING,
-    LEVELS,
-    SLOW,
-    USE,
-    WEIGHT,
-    Memory,
-    Work,
-)
-from authroute.strategies.adaptive.path import level_of, trace
-from authroute.strategies.adaptive.rates import BASE_VARIANCE, slope
-from authroute.strategies.base import Estimate, Incident
+from authroute.strategies.adaptive.effects import slope
+from authroute.strategies.adaptive.layout import LASTING, Model, Work
+from authroute.strategies.adaptive.terms import Chain, traits_in
+from authroute.strategies.adaptive.traits import scope_of
+from authroute.strategies.adaptive.watch.listing import severity_of
+from authroute.strategies.base import Estimate, Factor, Scope
 
-_SURE, _WELL, _MOST_LISTED = 0.75, 0.1, 1000
-_TROUBLE = np.dtype(
-    [
-        ("acquirer", "u8"),
-        ("level", "i8"),
-        ("where", "u8"),
-        ("trouble", "f8"),
-        ("down", "f8"),
-        ("is_shared", "?"),
-    ]
-)
-_VAGUE = 4.0  # the variance of the log-odds when nothing is known
+_LEAST_DECIDING_POINTS = 0.1
+_LEAST_MAIN_POINTS = 0.5  # chance alone often gives less
+_LEAST_OUTCOMES = 500
 
 
-def estimates(work: Work, payment: Record, candidates: Array) -> list[Estimate]:
-    """Straight after `rank` has worked on this payment."""
-    steps = work.steps[: trace(work, payment, bool(payment["attempt"]))]
-    return [
-        _estimate(steps, work.cells[: len(steps), number], work.arms[number], float(option["rate"]))
-        for number, option in enumerate(candidates)
-    ]
+class Account:
+    """How one payment was ranked. It reads the work of `rank`, straight after."""
+
+    def __init__(self, plan: Array, work: Work, depth: int, candidates: Array) -> None:
+        has_effects = work.steps["spans"][:depth] > 0
+        self._steps = work.steps[:depth][has_effects]
+        self._cells = work.cells[:depth, : len(candidates)][has_effects]
+        self._terms = plan[self._steps["term"]]
+        self._arms = work.arms
+        self._values = work.values
+        self._candidates = candidates
+        # What each step adds to each arm's log-odds, beyond the step above.
+        is_used = np.arange(2) < self._steps["spans"][:, None, None]
+        totals = np.where(is_used, self._cells["effect"], 0).sum(axis=2)
+        self._effects = totals - np.roll(totals, 1, axis=0) * self._steps["is_nested"][:, None]
+
+    def estimates(self) -> list[Estimate]:
+        return [self._estimate(number) for number in range(len(self._candidates))]
+
+    def factors(self) -> list[Factor]:
+        if len(self._candidates) < 2:
+            return []
+        first, second = self._arms[:2]
+        rates = [_rate(arm["log_odds"]) for arm in (first, second)]
+        gaps = 100 * slope(sum(rates) / 2) * (self._effects[:, 0] - self._effects[:, 1])
+        factors = [
+            Factor(self._scope(index), float(gap)) for index, gap in enumerate(gaps.tolist())
+        ]
+        return _largest(_merged(factors), _LEAST_DECIDING_POINTS)
+
+    def _estimate(self, number: int) -> Estimate:
+        """The interval is for this kind of payment, so it includes what is unknown of its BIN."""
+        arm = self._arms[number]
+        rate = float(self._candidates[number]["rate"])
+        reach = Z_95 * math.sqrt(arm["doubt"])
+        left = min(rate / _rate(arm["log_odds"]), 1.0)
+        low = _rate(arm["log_odds"] - reach) * left
+        high = _rate(arm["log_odds"] + reach) * (left + (1 - left) * (1 - arm["trouble"]))
+        witness = self._witness(number)
+        incident = f"{severity_of(arm['down'], arm['trouble'])}, {arm['trouble']:.0%} sure"
+        return Estimate(
+            rate,
+            min(low, rate),
+            max(high, rate),
+            float(self._cells[witness, number]["outcomes"]),
+            "+".join(part.field.rstrip(".") for part in self._scope(witness)) or "all",
+            incident if arm["trouble"] > 0.5 else "",
+        )
+
+    def _witness(self, number: int) -> int:
+        """The step that makes most of its difference, or else the finest that is well known."""
+        differences = np.abs(self._effects[:, number] - self._effects.mean(axis=1))
+        is_side = self._terms["chain"] != Chain.CARD
+        largest = int(differences.argmax())
+        if largest and is_side[largest] and differences[largest] > differences.sum() / 2:
+            return largest
+        is_known = ~is_side & (self._cells["opening"][:, number, LASTING] < 0.5)
+        return int(np.flatnonzero(is_known).max(initial=0))
+
+    def _scope(self, index: int) -> Scope:
+        term = self._terms[index]
+        return scope_of(traits_in(int(term["id"])), self._values[term["slots"]].tolist())
 
 
-def _estimate(steps: Array, cells: Array, arm: Record, rate: float) -> Estimate:
-    """The interval is for this kind of payment, so it includes what is unknown about its BIN."""
-    healthy = min(max(float(arm["rate"]), 0.001), 0.999)
-    variance, witnesses = 0.0, np.zeros(len(steps))
-    for index, (step, cell) in enumerate(zip(steps, cells, strict=True)):
-        weights, variances = cell["sums"][WEIGHT : WEIGHT + 6 : 2], step["variance"]
-        variance += sum(variances[s] / (1 + weights[s] * variances[s]) for s in (SLOW, FAST))
-        is_side = step["level"] > BIN8
-        tried = weights[SLOW] if is_side else slope(healthy) * cell["sums"][USE]
-        own = variances[LASTING] + BASE_VARIANCE * step["distinct"] if index else _VAGUE
-        opening = 1 / (1 + tried * own)
-        variance = (variance if is_side else variance * opening**2) + own * opening
-        if not is_side:
-            opening = 1 / (1 + tried * variances[LASTING]) if index else 0.0
-            witnesses *= opening
-            witnesses[index] = 1 - opening
-        elif abs(cell["effect"][LASTING]) > abs(arm["effect"][LASTING]) / 2 > 0:
-            witnesses[index] = 1 + abs(cell["effect"][LASTING])
-    odds, reach = healthy / (1 - healthy), math.exp(Z_95 * math.sqrt(variance))
-    low, high = (each / (1 + each) for each in (odds / reach, odds * reach))
-    witness = int(witnesses.argmax())
-    sums = cells[witness]["sums"]
-    outcomes = (
-        sums[WEIGHT + 2 * SLOW] / slope(healthy) if steps[witness]["level"] > BIN8 else sums[USE]
-    )
-    incident = f"{_severity(arm['down'], arm['trouble'])}, {arm['trouble']:.0%} sure"
-    left = min(rate / healthy, 1.0)
-    return Estimate(
-        rate,
-        min(low * left, rate),
-        max(high * (left + (1 - left) * (1 - arm["trouble"])), rate),
-        outcomes,
-        LEVELS[steps[witness]["level"]],
-        incident if arm["trouble"] > 0.5 else "",
-    )
+def main_factors(model: Model, lessons: dict[int, Record]) -> list[Factor]:
+    """Two acquirers' effects differ by sqrt(2) times the size of one."""
+    squares: dict[Scope, float] = defaultdict(float)
+    for term_id in model.plan.rows["id"][1 : 1 + model.status.rows[1]["terms"]].tolist():
+        lesson = lessons.get(term_id)
+        if lesson is not None and lesson["outcomes"] >= _LEAST_OUTCOMES:
+            squares[scope_of(traits_in(term_id))] += lesson["gaps"] / lesson["outcomes"]
+    factors = [Factor(scope, 100 * math.sqrt(2 * max(s, 0))) for scope, s in squares.items()]
+    return _largest(factors, _LEAST_MAIN_POINTS)
 
 
-def incidents(memory: Memory, now: float) -> list[Incident]:
-    """Trouble that every acquirer has is not listed, nor is trouble within a wider incident."""
-    rows = np.zeros(_MOST_LISTED, _TROUBLE)
-    found = [
-        Incident(acquirer, LEVELS[level], where * (level != ALL), _severity(down, trouble), trouble)
-        for acquirer, level, where, trouble, down, is_shared in rows[
-            : _list(memory, now, rows, np.zeros(DOWN + 1))
-        ].tolist()
-        if not is_shared or (level == ALL and down > 0.5)
-    ]
-    everywhere = {each.acquirer for each in found if each.scope == LEVELS[ALL]}
-    return [each for each in found if each.scope == LEVELS[ALL] or each.acquirer not in everywhere]
+def _merged(factors: list[Factor]) -> list[Factor]:
+    """Amounts and hours have a fine term and then a coarse one, which are shown as the fine one."""
+    merged: dict[object, Factor] = {}
+    for scope, points in factors:
+        fields = tuple((part.field, part.digest) for part in scope)
+        held = merged.get(fields, Factor(scope, 0.0))
+        merged[fields] = Factor(held.scope, held.points + points)
+    return list(merged.values())
 
 
-@kernel
-def _list(memory: Memory, now: float, out: Array, belief: Array) -> int:
-    table, count = memory.evidence.known, 0
-    for suspect in memory.suspects.rows[: memory.suspects.header[0].used]:
-        first, watched, is_anyone_well = count, 0, False
-        cell = table.rows[find_node(table, suspect.key)].sibling
-        while cell and count < len(out):
-            row = table.rows[cell]
-            believe(belief, row, now, 0.0, 0.0)
-            is_anyone_well |= belief.sum() < _WELL and row.watched > 0
-            watched += row.watched > 0
-            if belief.sum() > _SURE:
-                own = out[count]
-                own.acquirer, own.level, own.where = row.key, level_of(suspect.key), suspect.where
-                own.trouble, own.down, count = belief.sum(), belief[DOWN], count + 1
-            cell = row.sibling
-        for own in out[first:count]:
-            own.is_shared = watched > 1 and not is_anyone_well
-    return count
+def _largest(factors: list[Factor], least_points: float) -> list[Factor]:
+    large = [factor for factor in factors if abs(factor.points) >= least_points]
+    return sorted(large, key=lambda factor: -abs(factor.points))
 
 
-def _severity(down: float, trouble: float) -> str:
-    return "outage" if down > trouble / 2 else "brownout"
+def _rate(log_odds: float) -> float:
+    return 0.5 + math.tanh(log_odds / 2) / 2

@@ -1,4 +1,7 @@
-"""What the model keeps, and the scratch space in which one payment is worked out."""
+"""What the model keeps, and the scratch space in which one payment is worked out.
+
+The symbols are those of docs/adaptive.md.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,131 +9,250 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
-from authroute.arrays.table import Table
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import namer
+from authroute.arrays.table import Fields, Table, touch_node
 from authroute.arrays.types import Array
 from authroute.payments.fields import MAX_OPTIONS
+from authroute.strategies.adaptive.terms import MOST_TRAITS, STANDING, WATCHED_ONLY
+from authroute.strategies.adaptive.traits import MAX_NAMES, SLOTS
 from authroute.strategies.base import OpenTable
 
-_HOUR_S, _DAY_S = 3600.0, 86_400.0
+_DAY_S = 86_400.0
 
-# Four chains of levels. Within a chain, each level lies inside the one before.
-LEVELS = (
-    *("all", "issuer_country", "issuer", "bin", "bin8"),
-    *("company", "merchant"),
-    "variant",
-    "interaction",
-)
-ALL, COUNTRY, ISSUER, BIN, BIN8, COMPANY, MERCHANT, VARIANT, INTERACTION = range(len(LEVELS))
-
-# An acquirer's effect has a part for each span of memory. The two that drift each have a
-# counterpart that is common to all acquirers. Each of the five kinds has a variance per level.
-LASTING, SLOW, FAST, COMMON_SLOW, COMMON_FAST = range(5)
-SPANS, KINDS = 3, 5
-_SPANS_S = 75 * _DAY_S, 3.3 * _DAY_S, 5 * _HOUR_S
-FAST_S = _SPANS_S[FAST]
+# An effect has a part that lasts and, in a chain, a part that drifts.
+LASTING, DRIFT = range(2)
+SPANS = 2
+LASTING_S = 90 * _DAY_S
+DRIFT_S = 4.5 * _DAY_S
+TRAFFIC_S = 3.3 * _DAY_S
 FLIGHT_S = 600.0  # a payment whose outcome never comes fades from the count
+ALARM_S = 120.0
+REPLIES_S = _DAY_S
+LESSONS_S = 30 * _DAY_S
 
-# A cell's sums: its use, a weight and a weighted total for each span, and payments in flight.
-USE, WEIGHT, TOTAL, IN_FLIGHT, SUMS = 0, 1, 2, 7, 8
-# A node's sums, in the same places and so with the same memories.
-OUTCOMES, APPROVALS, UNREACHED, RECENT = range(4)
-_LIFETIMES_S = (_SPANS_S[LASTING], *np.repeat(_SPANS_S, 2), FLIGHT_S)
-
-SEVERITIES = (0.75, 0.4, 0.005)  # what an incident leaves of the approval rate
-DOWN = len(SEVERITIES) - 1
-_FILTER_FIELDS = [("watched", "f8"), ("odds", "f4", (len(SEVERITIES),)), ("streak", "f4")]
-# What a pod tells its fleet of a filter: outcomes and log-likelihood ratios, which never fade so
-# that differences are exact; then seconds watched, and belief times seconds.
-RATIOS, SECONDS, BELIEFS = 1, 4, 5
-_ALARM_LIFETIMES_S = (*[math.inf] * SECONDS, *[120.0] * (1 + len(SEVERITIES)))
-_LESSON_LIFETIMES_S = (30 * _DAY_S,) * (1 + 2 * len(LEVELS))
-
+MAX_FOUND = 14
+MAX_TERMS = len(STANDING) + len(WATCHED_ONLY) + MAX_NAMES + MAX_FOUND
+BUCKET_BITS = 10
 AHEAD = 32  # payments whose rows are fetched together
 
-# One level of one payment.
+SEVERITIES = (0.75, 0.4, 0.005, 0.002)  # what an incident leaves of the approval rate
+MILD, SEVERE, DOWN, REFUSED = range(len(SEVERITIES))
+_BY_SEVERITY = "f8", (len(SEVERITIES),)
+_BY_SPAN = "f8", (SPANS,)
+
+# The sums of a node, which has only the two counts, and of each acquirer's cell under it.
+_EVIDENCE_LIFETIMES_S = {
+    "outcomes": LASTING_S,
+    "weight": LASTING_S,  # W
+    "total": LASTING_S,  # S
+    "traffic": TRAFFIC_S,
+    "in_flight": FLIGHT_S,
+    "drift_fill": DRIFT_S / 2,  # W * (v + c), which damps it and the next two
+    "drift_weight": DRIFT_S / 2,
+    "drift_total": DRIFT_S,
+}
+EVIDENCE = np.dtype([(name, "f8") for name in _EVIDENCE_LIFETIMES_S])
+# What each pod keeps beside them for itself. A node's filter is for trouble at every acquirer.
+_WATCH: Fields = [
+    ("watched", "f8"),  # when the latest payment that it has heard of was made
+    ("odds", "f4", (len(SEVERITIES),)),  # against healthy
+    ("support", "f4"),  # where it explains an incident best: the other scopes' belief in it
+    ("hope", "f4"),  # the log-odds, above the usual, that the acquirer has become the best
+    ("surprise", "f4"),  # the sum of recent residuals
+    ("heft", "f4"),  # and of their weights
+]
+# What a term's outcomes have said of it.
+LESSON = np.dtype(
+    [
+        ("outcomes", "f8"),
+        ("nominations", "f8"),  # by a scout
+        ("variety", "f8"),  # the sum of the shares of traffic that lay outside their nodes
+        ("gaps", "f8"),  # the sum of its squared effects on the rate, less what chance would give
+        ("v_information", *_BY_SPAN),  # I
+        ("v_evidence", *_BY_SPAN),  # G
+        ("c_information", *_BY_SPAN),
+        ("c_evidence", *_BY_SPAN),
+    ]
+)
+REPLIES = np.dtype([("answered", "f8"), ("sent", "f8"), ("unreached", "f8")])
+# What a pod tells its fleet of a filter. The first two never fade, so that differences are exact.
+ALARM = np.dtype(
+    [
+        ("outcomes", "f8"),
+        ("log_ratios", *_BY_SEVERITY),
+        ("seconds", "f8"),  # watched
+        ("beliefs", *_BY_SEVERITY),  # times those seconds
+    ]
+)
+_ALARM_LIFETIMES_S = [math.inf] * (1 + len(SEVERITIES)) + [ALARM_S] * (1 + len(SEVERITIES))
+as_evidence, as_lesson, as_replies, as_alarm = map(namer, (EVIDENCE, LESSON, REPLIES, ALARM))
+
+
+def count_in(sums: np.dtype) -> int:
+    return sums.itemsize // 8
+
+
+_STATUS: Fields = [
+    ("now", "f8"),  # see clock.py
+    ("strays", "i8"),
+    ("outcomes", "i8"),  # that this pod has taken in
+    ("review_at", "i8"),  # a count of them
+    ("terms", "i8"),  # in the plan
+    ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot
+]
+# A term that is in use.
+_PLANNED: Fields = [
+    ("id", "u8"),
+    ("seed", "u8"),
+    ("slots", "i8", (MOST_TRAITS,)),
+    ("level", "i8"),
+    ("chain", "i8"),
+    ("spans", "i8"),
+    ("is_retry", "?"),
+    ("is_found", "?"),
+    ("has_merchant", "?"),
+    ("first_v", "f8"),
+    ("v", *_BY_SPAN),
+    ("c", *_BY_SPAN),
+    ("lesson", "f8", (count_in(LESSON),)),  # since the last review
+]
+# A combination that the scout is trying out.
+_CANDIDATE: Fields = [
+    ("id", "u8"),
+    ("slots", "i8", (MOST_TRAITS,)),
+    ("is_tried", "?"),
+    ("is_retry", "?"),
+    ("evidence", "f8"),
+    ("information", "f8"),
+    ("buckets", "f4", (2**BUCKET_BITS, 2)),
+]
+_SUSPECT: Fields = [("term", "u8"), ("values", "u8", (MOST_TRAITS,))]
+
+# One term of one payment.
 _STEP = np.dtype(
     [
         ("key", "u8"),
+        ("term", "i8"),  # its place in the plan
         ("level", "i8"),
+        ("spans", "i8"),
         ("node", "i8"),
-        ("opens_chain", "i8"),
-        ("sums", "f8", (SUMS,)),
-        ("variance", "f8", (KINDS,)),
-        ("distinct", "f8"),  # 0 for a node that holds all traffic, and so says nothing new
-        ("rate_before", "f8"),  # what earlier chains expect
-    ]
+        ("is_nested", "?"),  # in the step before
+        ("is_leaf", "?"),  # no step is nested in it
+        ("is_taught", "?"),  # a retry teaches only the terms of retries
+        ("is_watched", "?"),
+        ("traffic", "f8"),
+        ("outside", "f8"),  # the share of traffic that is not in this node
+        ("scale", "f8"),  # of its term's variances
+        ("v", *_BY_SPAN),
+        ("common_doubt", *_BY_SPAN),  # K
+        ("common_pull", *_BY_SPAN),  # C / c
+        ("reach", *_BY_SPAN),  # k
+        ("belief", *_BY_SEVERITY),  # in trouble at the acquirer used
+        ("shared_belief", *_BY_SEVERITY),  # and at every acquirer
+    ],
+    align=True,
 )
-# One acquirer at one level.
+# One acquirer at one step.
 _CELL = np.dtype(
     [
         ("row", "i8"),
-        ("sums", "f8", (SUMS,)),
-        ("effect", "f8", (SPANS,)),  # of its chain, down to this level
-        ("opening", "f8", (SPANS,)),  # 1 / (1 + weight * variance): how much is left to learn
-        ("pull", "f8", (KINDS,)),  # how its effect would move with a larger variance
-        ("use_before", "f8"),
-        ("belief", "f8", (len(SEVERITIES),)),
+        ("outcomes", "f8"),
+        ("in_flight", "f8"),
+        ("weight", *_BY_SPAN),  # W
+        ("total", *_BY_SPAN),  # S
+        ("opening", *_BY_SPAN),  # o
+        ("pull", *_BY_SPAN),  # d
+        ("effect", *_BY_SPAN),  # theta
+        ("doubt", *_BY_SPAN),  # V
+        ("sensitivity", *_BY_SPAN),  # g
     ]
 )
-# One acquirer, over all levels.
+# One acquirer, over all steps.
 _ARM = np.dtype(
     [
         ("acquirer", "u8"),
-        ("use", "f8"),  # its share of the outcomes behind the usual rate
-        ("inherited", "f8"),  # by a retry, from first attempts
-        ("effect", "f8", (SPANS,)),
-        ("rate", "f8"),  # if healthy
-        ("trouble", "f8"),  # the chance of any incident
+        ("log_odds", "f8"),  # eta
+        ("doubt", "f8"),  # its variance
+        ("trouble", "f8"),  # the chance of an incident of its own
         ("down", "f8"),
-        ("left", "f8"),  # the share of its rate that brownouts are expected to leave
+        ("left", "f8"),  # the share of its rate that those are expected to leave
         ("probes", "f8"),  # in flight where the trouble is
         ("healthy_value", "f8"),
         ("value", "f8"),
-        ("contrast", "f8"),  # in an outcome: whether it was used, less its usual use
-        ("vagueness", "f8"),
+        ("answered", "f8"),
+        ("sent", "f8"),
+        ("unreached", "f8"),
     ]
 )
 
 
 class Work(NamedTuple):
-    variances: Array  # [level, kind]
-    lessons: Array  # evidence on the variances from the batch in hand, a row for each kind
+    values: Array  # of the traits, by slot
     steps: Array
     cells: Array  # [step, arm]
     arms: Array
-    amounts: Array
+    sums: Array  # read from one row, or to be added to one
     coming_keys: Array  # of the next AHEAD payments
     coming_rows: Array
 
 
-class Memory(NamedTuple):
+class Model(NamedTuple):
+    """All that a route reads."""
+
     evidence: Sums
+    replies: Sums
+    status: Table  # its one record is row 1
+    plan: Table  # its terms are the rows from 1, in order
+
+
+class Learner(NamedTuple):
+    """What only an outcome needs besides."""
+
     lessons: Sums
     alarms: Sums  # kept only in a fleet
     suspects: Table  # nodes that have looked troubled, so that listing incidents needs no scan
+    sightings: Table  # of attributes' values that have no node
+    candidates: Table
 
 
-def open_memory(open_table: OpenTable) -> Memory:
-    return Memory(
-        new_sums(open_table("keys", [*sum_fields(SUMS), *_FILTER_FIELDS]), _LIFETIMES_S),
-        new_sums(
-            open_table("lessons", sum_fields(len(_LESSON_LIFETIMES_S)), 100), _LESSON_LIFETIMES_S
-        ),
-        new_sums(
-            open_table("alarms", sum_fields(len(_ALARM_LIFETIMES_S)), 50_000), _ALARM_LIFETIMES_S
-        ),
-        open_table("suspects", [("where", "u8")], 1000),
+def open_model(open_table: OpenTable) -> Model:
+    keys = open_table("keys", [*sum_fields(count_in(EVIDENCE)), *_WATCH])
+    replies = open_table("replies", sum_fields(count_in(REPLIES)), 100)
+    return Model(
+        new_sums(keys, list(_EVIDENCE_LIFETIMES_S.values()), damped=3),
+        new_sums(replies, [REPLIES_S] * count_in(REPLIES)),
+        _numbered(open_table("status", _STATUS, 100), 1),
+        _numbered(open_table("plan", _PLANNED, 2 * MAX_TERMS), MAX_TERMS),
     )
+
+
+def open_learner(open_table: OpenTable) -> Learner:
+    lessons = open_table("lessons", sum_fields(count_in(LESSON)), 2000)
+    alarms = open_table("alarms", sum_fields(count_in(ALARM)), 50_000)
+    return Learner(
+        new_sums(lessons, [LESSONS_S] * count_in(LESSON)),
+        new_sums(alarms, _ALARM_LIFETIMES_S),
+        open_table("suspects", _SUSPECT, 2000),
+        open_table("sightings", [("count", "i8")], 16_384),
+        open_table("candidates", _CANDIDATE, 1000),
+    )
+
+
+def _numbered(table: Table, count: int) -> Table:
+    """A table that serves as a plain array. A new table fills its rows in order."""
+    for number in range(table.header["keys"][0], count):
+        touch_node(table, np.uint64(mix(number, 0)))
+    return table
 
 
 def new_work() -> Work:
     return Work(
-        np.zeros((len(LEVELS), KINDS)),
-        np.zeros((KINDS, len(_LESSON_LIFETIMES_S))),
-        np.zeros(len(LEVELS), _STEP),
-        np.zeros((len(LEVELS), MAX_OPTIONS), _CELL),
+        np.zeros(SLOTS, np.uint64),
+        np.zeros(MAX_TERMS, _STEP),
+        np.zeros((MAX_TERMS, MAX_OPTIONS), _CELL),
         np.zeros(MAX_OPTIONS, _ARM),
-        np.zeros(SUMS),
-        np.zeros(AHEAD * len(LEVELS), np.uint64),
-        np.zeros(AHEAD * len(LEVELS), np.int64),
+        np.zeros(max(map(count_in, (EVIDENCE, LESSON, ALARM)))),
+        np.zeros(AHEAD * 4, np.uint64),
+        np.zeros(AHEAD * 4, np.int64),
     )

@@ -1,103 +1,186 @@
-"""Finds the rows that bear on a payment: a node at each of its levels, and their cells."""
+"""Finds the rows that bear on a payment: a node for each term, and a cell for each acquirer."""
 
 import numpy as np
 
 from authroute.arrays.fading_sums import Sums, fade_into
-from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Table, fetch_ahead, find_cell, find_node
+from authroute.arrays.table import Table, fetch_ahead, find_node
 from authroute.arrays.types import Array, Record
-from authroute.strategies.adaptive.layout import (
-    AHEAD,
-    ALL,
-    BIN,
-    BIN8,
-    COMPANY,
-    INTERACTION,
-    ISSUER,
-    KINDS,
-    LEVELS,
-    MERCHANT,
-    RECENT,
-    VARIANT,
-    Work,
-)
+from authroute.payments.fields import MAX_OPTIONS
+from authroute.payments.records import FIRST_TAG, tag_of
+from authroute.strategies.adaptive.layout import AHEAD, DRIFT, LASTING, Model, Work, as_evidence
+from authroute.strategies.adaptive.terms import ROOT_KEY, Chain, Level, id_of, node_key
+from authroute.strategies.adaptive.traits import MAX_NAMES, Trait, read_traits
 
+_SECOND = np.uint64(0xD6E8FEB86659FD93)
+_THIRD = np.uint64(0xA0761D6478BD642F)
+_ONE = np.uint64(1)
+_ID_OF_NO_TRAIT = np.uint64(id_of(()))
+_LEAST_SHARE = 1e-4  # of all outcomes, for an acquirer that was not offered to be lined up
+_ALIAS_SHARE = 0.05  # a merchant with all but this share of the traffic is "all" by another name
 _USUAL_HOPS = 4
-_LEVEL_BITS, _LEVEL_SHIFT = np.uint64(4), np.uint64(60)
 
 
 @kernel
-def field_at(payment: Record, level: int) -> np.uint64:
-    return (
-        np.uint64(1),
-        payment.issuer_country,
-        payment.issuer,
-        np.uint64(payment.bin6),
-        np.uint64(payment.bin8),
-        payment.company,
-        payment.merchant,
-        payment.variant,
-        payment.interaction,
-    )[level]
+def read_values(model: Model, work: Work, payment: Record) -> None:
+    """An attribute's value counts as missing until it has come often enough to have a node."""
+    read_traits(work.values, payment)
+    tags = model.status.rows[1].tags
+    for slot in range(MAX_NAMES):
+        work.values[FIRST_TAG + slot] = 0
+    for attribute in payment.attributes:
+        if attribute and find_node(model.evidence.known, attribute_key(attribute)):
+            for slot in range(MAX_NAMES):
+                if tags[slot] == tag_of(attribute):
+                    work.values[FIRST_TAG + slot] = attribute
 
 
 @kernel
-def level_of(key: np.uint64) -> int:
-    return np.int64(key >> _LEVEL_SHIFT)  # type: ignore[return-value]
+def attribute_id(attribute: np.uint64) -> np.uint64:
+    """Of the term for this attribute's name."""
+    return _ID_OF_NO_TRAIT | np.uint64(tag_of(attribute))
 
 
 @kernel
-def trace(work: Work, payment: Record, is_retry: bool) -> int:
-    """Set each step's level and key. Returns how many steps there are."""
-    root = key = np.uint64(is_retry)
-    depth, opens_chain = 0, True
-    for level in range(len(LEVELS)):
-        if level in (COMPANY, VARIANT, INTERACTION):
-            key, opens_chain = root, True
-        field = field_at(payment, level)
-        if field:
-            key = mix(key, field) >> _LEVEL_BITS | np.uint64(level) << _LEVEL_SHIFT
-            step = work.steps[depth]
-            step.key, step.level, step.opens_chain = key, level, opens_chain
-            depth, opens_chain = depth + 1, False
+def attribute_key(attribute: np.uint64) -> np.uint64:
+    return node_key(Level.OTHER.value, attribute_id(attribute), attribute)
+
+
+@kernel
+def combined(first: np.uint64, second: np.uint64, third: np.uint64) -> np.uint64:
+    """The values of a term's traits as one number. That of a lone trait is unchanged."""
+    return first + (second - _ONE) * _SECOND + (third - _ONE) * _THIRD
+
+
+@kernel
+def trace(model: Model, work: Work) -> int:
+    """Make a step of each term that applies to the values read. Returns how many there are.
+
+    In a combination that was found, "missing" is a value like any other.
+    """
+    is_retry = work.values[Trait.RETRY.value] > 0
+    depth = chain = 0
+    skipped_v = 0.0
+    for place in range(1, 1 + model.status.rows[1].terms):
+        term = model.plan.rows[place]
+        first = work.values[term.slots[0]]
+        second = work.values[term.slots[1]]
+        third = work.values[term.slots[2]]
+        if term.is_retry and not is_retry:
+            continue
+        if not (term.is_found or (first and second and third)):
+            if term.chain == Chain.CARD:
+                skipped_v += term.first_v
+            continue
+        step = work.steps[depth]
+        step.term = place
+        step.level = term.level
+        step.spans = term.spans
+        step.is_taught = term.is_retry == is_retry
+        step.is_nested = term.chain != Chain.NONE and term.chain == chain
+        step.is_leaf = True
+        step.scale = 1.0
+        seed = term.seed
+        if step.is_nested:
+            work.steps[depth - 1].is_leaf = False
+            if depth > 1:
+                seed = work.steps[depth - 1].key
+        if term.chain == Chain.CARD:  # it stands in for any that are missing above it
+            step.scale += skipped_v / term.first_v
+            skipped_v = 0.0
+        step.key = node_key(term.level, seed, combined(first, second, third))
+        chain = term.chain
+        depth += 1
     return depth
 
 
 @kernel
+def line_up(table: Table, work: Work, arms: int) -> int:
+    """After the first `arms`, add the other acquirers in use: their evidence bears on all."""
+    root = table.rows[find_node(table, np.uint64(ROOT_KEY))]
+    least = _LEAST_SHARE * as_evidence(root.sums).outcomes
+    given = arms
+    cell = np.int64(root.sibling)
+    while cell and arms < MAX_OPTIONS:
+        row = table.rows[cell]
+        if _place_of(work, given, row.key) < 0 and as_evidence(row.sums).outcomes > least:
+            work.arms[arms].acquirer = row.key
+            arms += 1
+        cell = np.int64(row.sibling)
+    return arms
+
+
+@kernel
+def gather(evidence: Sums, work: Work, depth: int, arms: int, now: float) -> None:
+    """Read the sums of the traced steps."""
+    rows = evidence.known.rows
+    sums = as_evidence(work.sums)
+    for index in range(depth):
+        step = work.steps[index]
+        step.node = find_node(evidence.known, step.key)
+        fade_into(work.sums, rows[step.node], evidence.fade, now)
+        step.traffic = sums.traffic
+        step.outside = 1 - min(step.traffic / (work.steps[0].traffic + 1e-9), 1.0)
+        step.scale *= _distinctness(step, work.values[Trait.RETRY.value] > 0 and step.is_taught)
+        for arm in range(arms):
+            _clear(work.cells[index, arm])
+        row = np.int64(rows[step.node].sibling)
+        while row:
+            arm = _place_of(work, arms, rows[row].key)
+            if arm >= 0:
+                cell = work.cells[index, arm]
+                cell.row = row
+                fade_into(work.sums, rows[row], evidence.fade, now)
+                cell.outcomes = sums.outcomes
+                cell.in_flight = max(sums.in_flight, 0.0)
+                cell.weight[LASTING] = max(sums.weight, 0.0)
+                cell.total[LASTING] = sums.total
+                cell.weight[DRIFT] = max(sums.drift_weight, 0.0)
+                cell.total[DRIFT] = sums.drift_total
+            row = np.int64(rows[row].sibling)
+
+
+@kernel
+def _distinctness(step: Record, is_of_retries: bool) -> float:
+    """A node that holds all the traffic says nothing that the root does not."""
+    if step.level == Level.COMPANY or step.level == Level.MERCHANT:
+        return min(step.outside / _ALIAS_SHARE, 1.0)
+    return 1.0 if step.level <= Level.BIN8 or is_of_retries else step.outside
+
+
+@kernel
+def _clear(cell: Record) -> None:
+    cell.row = 0
+    cell.outcomes = cell.in_flight = 0.0
+    cell.weight[LASTING] = cell.total[LASTING] = 0.0
+    cell.weight[DRIFT] = cell.total[DRIFT] = 0.0
+
+
+@kernel
+def _place_of(work: Work, arms: int, acquirer: np.uint64) -> int:
+    for arm in range(arms):
+        if work.arms[arm].acquirer == acquirer:
+            return arm
+    return -1
+
+
+@kernel
 def look_ahead(table: Table, work: Work, payments: Array, start: int) -> None:
-    """Only the levels with many nodes: the others' rows are in the cache already."""
+    """Only the cards' nodes, which are many: the others' rows are in the cache already."""
     if start % AHEAD or len(payments) == 1:
         return
     count = 0
     for payment in payments[start : start + AHEAD]:
-        for index in range(trace(work, payment, False)):
-            work.coming_keys[count] = work.steps[index].key
-            count += ISSUER <= work.steps[index].level <= BIN8
+        key = np.uint64(ROOT_KEY)
+        values = (
+            payment.issuer_country,
+            payment.issuer,
+            np.uint64(payment.bin6),
+            np.uint64(payment.bin8),
+        )
+        for place, value in enumerate(values):
+            if value:
+                key = node_key(Level.COUNTRY.value + place, key, value)
+                work.coming_keys[count] = key
+                count += place > 0
     fetch_ahead(table, work.coming_keys[:count], work.coming_rows, _USUAL_HOPS)
-
-
-@kernel
-def gather(evidence: Sums, work: Work, depth: int, arms: int, time: float) -> None:
-    """Read the sums of the traced steps, for the first `arms` of `work.arms`."""
-    table, fade, above = evidence.known, evidence.fade, ALL
-    for index in range(depth):
-        step = work.steps[index]
-        step.node = find_node(table, step.key)
-        fade_into(step.sums, table.rows[step.node], fade, time)
-        step.distinct, first = 1, step.level
-        if step.level > BIN8:
-            step.distinct = 1 - min(step.sums[RECENT] / (work.steps[0].sums[RECENT] + 1e-9), 1.0)
-        # A level stands in for any that are missing above it.
-        if ALL < step.level <= BIN or step.level == MERCHANT:
-            first = max(above + 1, COMPANY * (step.level == MERCHANT))
-        for kind in range(KINDS):
-            variance = work.variances[step.level, kind]
-            for level in range(first, step.level):
-                variance += work.variances[level, kind]
-            step.variance[kind] = variance * step.distinct
-        above = step.level
-        for arm in range(arms):
-            cell = work.cells[index, arm]
-            cell.row = find_cell(table, step.node, work.arms[arm].acquirer)
-            fade_into(cell.sums, table.rows[cell.row], fade, time)

@@ -1,115 +1,179 @@
-"""Turns one outcome into additions to the sums along its path."""
+"""Turns one outcome into additions to the sums along its path. The acquirer used is arm 0."""
 
 from typing import NamedTuple
 
-from authroute.arrays.fading_sums import Sums, add_at
+from authroute.arrays.fading_sums import Sums, add_at, kept
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import mark_changed, touch_cell
+from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.layout import (
-    APPROVALS,
-    COMMON_FAST,
-    COMMON_SLOW,
-    FAST,
-    IN_FLIGHT,
-    ISSUER,
+    DRIFT,
+    DRIFT_S,
+    FLIGHT_S,
     LASTING,
-    OUTCOMES,
-    RECENT,
-    SLOW,
-    TOTAL,
-    UNREACHED,
-    USE,
-    WEIGHT,
+    LASTING_S,
+    TRAFFIC_S,
     Work,
+    as_evidence,
+    as_lesson,
 )
-from authroute.strategies.adaptive.rates import slope
-from authroute.strategies.adaptive.variances import note_lessons
 
-SETTLING_OUTCOMES = 10  # until then the usual rate is a guess, and its error is nobody's doing
-_SHARED_DRIFT, _STEP_SKEW = 1.25, 0.35
-_LEAST_USE = 0.002  # an acquirer used less than this for such payments is not compared
+_SHARED_DRIFT = 0.8
+_FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
+_LEAST_SENSITIVITY = 1e-3
 
 
-class Lesson(NamedTuple):
-    time: float
-    won: bool
-    unreached: bool
-    trust: float  # its weight: little during an incident
-    seen: float  # outcomes before it
-    landed: float  # what is left of it in the count of payments in flight
-    excess: float  # approvals to take from the acquirer's drifts; see batch._teach_both
+class Teaching(NamedTuple):
+    outcomes: float  # 1 for an outcome, 0 for a correction, and -1 for one taken back
+    slope: float  # w
+    residual: float  # r, the result less p
+    trust: float  # little during an incident
+    credence: float  # of its merchant, as a witness to what holds for others
+    age_s: float
+    is_landing: bool  # it was counted as in flight to this acquirer
 
 
 @kernel
-def teach(evidence: Sums, work: Work, depth: int, arms: int, usual: float, lesson: Lesson) -> None:
-    """The acquirer used is arm 0. The path has been touched and estimated."""
-    weight = slope(usual) * lesson.trust * lesson.seen / (lesson.seen + SETTLING_OUTCOMES)
-    surprise = (lesson.won - work.arms[0].rate) / slope(usual)
-    note_lessons(work, depth, arms, weight, surprise)
-    # Lasting effects learn only by comparison with the acquirers that such payments usually get.
-    # The side that is less well known takes more of the step.
-    reach = 0.0
-    for number in range(arms):
-        arm = work.arms[number]
-        arm.contrast = (number == 0) - arm.use
-        known = work.cells[min(ISSUER, depth - 1), number].sums[WEIGHT]
-        arm.vagueness = (known + 5) ** -_STEP_SKEW if arms > 2 else 1.0
-        reach += abs(arm.contrast) * arm.vagueness
-    for number in range(arms):
-        if number == 0 or work.arms[number].use > _LEAST_USE:
-            _teach_arm(evidence, work, depth, number, (weight, surprise, reach), lesson)
-    amounts = work.amounts
-    amounts[:] = 0
-    amounts[OUTCOMES] = amounts[RECENT] = lesson.trust
-    amounts[UNREACHED] = lesson.trust * lesson.unreached
-    for index in range(depth):
-        amounts[APPROVALS] = lesson.trust * (lesson.won - work.steps[index].rate_before)
-        add_at(evidence, work.steps[index].node, lesson.time, amounts)
-
-
-@kernel
-def _teach_arm(
-    evidence: Sums,
-    work: Work,
-    depth: int,
-    number: int,
-    news: tuple[float, float, float],
-    lesson: Lesson,
+def teach(
+    evidence: Sums, plan: Array, work: Work, depth: int, arms: int, teaching: Teaching, now: float
 ) -> None:
-    weight, surprise, reach = news
-    arm, used, amounts = work.arms[number], work.arms[0], work.amounts
-    curvature = weight * abs(arm.contrast) * reach / arm.vagueness
-    push = weight * arm.contrast * (surprise + used.effect[SLOW] + used.effect[FAST])
-    amounts[:] = 0
-    amounts[IN_FLIGHT] = -lesson.landed * (number == 0)
-    own = weight if number == 0 else 0.0
-    excess = lesson.excess if number == 0 else 0.0
-    lasting = slow = fast = 0.0
-    leaf = work.cells[0, number]
+    """The path has been touched and estimated."""
+    lasting_kept = kept(teaching.age_s / LASTING_S)
+    drift_kept = kept(teaching.age_s / DRIFT_S)
+    amounts = as_evidence(work.sums)
+    outcomes = teaching.outcomes * lasting_kept
+    traffic = teaching.outcomes * kept(teaching.age_s / TRAFFIC_S)
+    landed = kept(teaching.age_s / FLIGHT_S) if teaching.is_landing else 0.0
     for index in range(depth - 1, -1, -1):
-        step, cell = work.steps[index], work.cells[index, number]
-        if index == depth - 1 or work.steps[index + 1].opens_chain:
-            leaf = cell
-            lasting = slow = fast = 1.0
+        step = work.steps[index]
+        if not step.is_taught:
+            continue
+        term = plan[step.term]
+        trust = teaching.trust * lasting_kept * (1.0 if term.has_merchant else teaching.credence)
+        weight = trust * teaching.slope * teaching.outcomes
+        residual = trust * teaching.residual
+        for span in range(step.spans):
+            _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
+            _note_variances(term, work, index, arms, span, weight, residual)
+        _note_use(term, work, index, outcomes, teaching.slope)
+        for arm in range(arms if step.spans > DRIFT else 1):
+            cell = work.cells[index, arm]
+            if arm and abs(cell.sensitivity[LASTING]) < _LEAST_SENSITIVITY:
+                continue
+            _clear(amounts)
+            if arm == 0:
+                amounts.outcomes = outcomes
+                amounts.in_flight = -landed
+            if step.spans > LASTING:
+                amounts.weight, amounts.total = _message(step, cell, LASTING, weight, residual)
+            if step.spans > DRIFT:
+                drift_weight, amounts.drift_total = _message(step, cell, DRIFT, weight, residual)
+                amounts.drift_weight = drift_weight
+                amounts.drift_fill = _FILLING * drift_weight * (term.v[DRIFT] + term.c[DRIFT])
+            row = cell.row or touch_cell(evidence.known, step.node, work.arms[arm].acquirer)
+            mark_changed(evidence.known, row)
+            add_at(evidence, row, now, work.sums)
+        _clear(amounts)
+        amounts.outcomes = outcomes
+        amounts.traffic = traffic
+        add_at(evidence, step.node, now, work.sums)
+
+
+@kernel
+def _message(
+    step: Record, cell: Record, span: int, weight: float, residual: float
+) -> tuple[float, float]:
+    """What one cell's W and S gain: k w g^2, and k (w g^2 theta + r g)."""
+    sensitivity = cell.sensitivity[span]
+    curvature = weight * sensitivity * sensitivity
+    total = curvature * cell.effect[span] + residual * sensitivity
+    return step.reach[span] * curvature, step.reach[span] * total
+
+
+@kernel
+def _pass_up(work: Work, index: int, arms: int, span: int, slope: float, freshness: float) -> None:
+    """Set g(a), how far the prediction moves with this node's theta(a), and k, the outcome's reach.
+
+    At a leaf, g is 1 for the acquirer used, and k = 1 / (1 + w (V of all other steps)).
+    Above it, g is what the node below lets through: however busy, a node is only one witness.
+    """
+    step = work.steps[index]
+    if step.is_leaf:
+        for arm in range(arms):
+            work.cells[index, arm].sensitivity[span] = 0.0
+        used = work.cells[index, 0]
+        used.sensitivity[span] = freshness
+        step.reach[span] = 1 / (1 + slope * (work.arms[0].doubt - used.doubt[span]))
+    else:
+        opened = _opened(work, index + 1, arms, span)
+        for arm in range(arms):
+            work.cells[index, arm].sensitivity[span] = _let_through(
+                work, index + 1, arm, span, opened
+            )
+        step.reach[span] = work.steps[index + 1].reach[span]
+    if span == LASTING and step.spans > DRIFT:
         # Outcomes of one week share that week's drift, so together they say less of what lasts.
-        drift = work.cells[index, 0].sums[WEIGHT + 2 * SLOW] * step.variance[SLOW]
-        lasting /= 1 + _SHARED_DRIFT * drift * used.contrast
-        amounts[USE] = lesson.trust * ((number == 0) - cell.use_before)
-        amounts[WEIGHT] = lasting * curvature
-        amounts[TOTAL] = lasting * (curvature * leaf.effect[LASTING] + push)
-        amounts[WEIGHT + 2 * SLOW], amounts[WEIGHT + 2 * FAST] = slow * own, fast * own
-        slow_total = own * (leaf.effect[SLOW] + used.effect[FAST] + surprise)
-        amounts[TOTAL + 2 * SLOW] = slow * (slow_total - excess)
-        amounts[TOTAL + 2 * FAST] = fast * (own * (leaf.effect[FAST] + surprise) - excess)
-        cell.row = cell.row if cell.row else touch_cell(evidence.known, step.node, arm.acquirer)
-        mark_changed(evidence.known, cell.row)
-        add_at(evidence, cell.row, lesson.time, amounts)
-        # However much traffic a node has, it is only one witness to the level above.
-        lasting *= cell.opening[LASTING]
-        if number == 0:
-            slow /= 1 + cell.sums[WEIGHT + 2 * SLOW] * (
-                step.variance[SLOW] + step.variance[COMMON_SLOW]
-            )
-            fast /= 1 + cell.sums[WEIGHT + 2 * FAST] * (
-                step.variance[FAST] + step.variance[COMMON_FAST]
-            )
+        used = work.cells[index, 0]
+        shared = used.weight[DRIFT] * step.v[DRIFT] * used.sensitivity[span]
+        step.reach[span] /= 1 + _SHARED_DRIFT * shared
+
+
+@kernel
+def _opened(work: Work, index: int, arms: int, span: int) -> float:
+    """sum(g o)"""
+    opened = 0.0
+    for arm in range(arms):
+        opened += work.cells[index, arm].sensitivity[span] * work.cells[index, arm].opening[span]
+    return opened
+
+
+@kernel
+def _let_through(work: Work, index: int, arm: int, span: int, opened: float) -> float:
+    """g_above(a) = o(a) (g(a) - K W(a) sum(g o))"""
+    cell = work.cells[index, arm]
+    common = work.steps[index].common_doubt[span] * cell.weight[span] * opened
+    return cell.opening[span] * (cell.sensitivity[span] - common)
+
+
+@kernel
+def _note_variances(
+    term: Record, work: Work, index: int, arms: int, span: int, weight: float, residual: float
+) -> None:
+    """Would a larger variance have predicted this better? The answers are Gauss-Newton terms.
+
+    With x the slope of eta against a variance u, I gains w x^2 and G gains x (w x u + r).
+    For v, x = sum(g_above d). For c, x = sum(g_above) C / c.
+    """
+    step = work.steps[index]
+    opened = _opened(work, index, arms, span)
+    by_v = by_c = 0.0
+    for arm in range(arms):
+        above = _let_through(work, index, arm, span, opened) * step.scale
+        by_v += above * work.cells[index, arm].pull[span]
+        by_c += above * step.common_pull[span]
+    lesson = as_lesson(term.lesson)
+    lesson.v_information[span] += weight * by_v * by_v
+    lesson.v_evidence[span] += by_v * (weight * by_v * term.v[span] + residual)
+    lesson.c_information[span] += weight * by_c * by_c
+    lesson.c_evidence[span] += by_c * (weight * by_c * term.c[span] + residual)
+
+
+@kernel
+def _note_use(term: Record, work: Work, index: int, outcomes: float, slope: float) -> None:
+    """Where a term has no effect, chance alone makes the square of its own part v o (1 - o)."""
+    step = work.steps[index]
+    cell = work.cells[index, 0]
+    lesson = as_lesson(term.lesson)
+    lesson.outcomes += outcomes
+    lesson.variety += outcomes * step.outside
+    if step.spans:
+        own = step.v[LASTING] * cell.pull[LASTING]
+        chance = step.v[LASTING] * cell.opening[LASTING] * (1 - cell.opening[LASTING])
+        lesson.gaps += outcomes * slope * slope * (own * own - chance)
+
+
+@kernel
+def _clear(amounts: Record) -> None:
+    amounts.outcomes = amounts.traffic = amounts.in_flight = 0.0
+    amounts.weight = amounts.total = 0.0
+    amounts.drift_fill = amounts.drift_weight = amounts.drift_total = 0.0

@@ -1,0 +1,120 @@
+"""Chooses the combinations for the scout to try, and picks the ones that it has proved.
+
+They are every pair of the traits that vary, and every pair that was found with any third. Their
+buckets are too large for each checkpoint, so they are saved only every few minutes.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from authroute.arrays.hashing import mix
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, mark_changed, touch_node
+from authroute.arrays.types import Array
+from authroute.strategies.adaptive.terms import (
+    COMPANY,
+    COUNTRY,
+    ISSUER,
+    MERCHANT,
+    RETRY_TRAITS,
+    Term,
+    Traits,
+    crossed,
+    id_of,
+    slots_of,
+    traits_in,
+)
+from authroute.strategies.adaptive.traits import Trait
+
+_MOST_TRIED = 400
+_PROOF = 3.4  # standard errors
+_PROOF_FOR_THREE = 3.9
+_MEMORY = 70_000  # outcomes
+_SAVE_EVERY_S = 300.0
+# What is left of a candidate's evidence when one that shares none, one or two traits is nominated.
+_LEFT_BY_SHARED = (1.0, 0.7, 0.3, 0.0)
+_TOO_FINE = {Trait.BIN6, Trait.BIN8}
+# One of each pair settles the other, so together they say nothing new.
+_NESTED: list[set[int]] = [
+    {COUNTRY, ISSUER},
+    {COMPANY, MERCHANT},
+    {Trait.BAND, Trait.SIZE},
+    {Trait.HOUR, Trait.STRETCH},
+]
+
+
+class Candidates:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._aimed_at: object = None
+        self._saved_at = 0.0
+
+    def aim(self, terms: list[Term], tags: list[int]) -> None:
+        """Given the terms in use that vary."""
+        if (terms, tags) == self._aimed_at:
+            return
+        self._aimed_at = terms, tags
+        in_use = {term.traits for term in terms}
+        new = (traits for traits in dict.fromkeys(_combinations(terms)) if traits not in in_use)
+        tried = list(islice(new, _MOST_TRIED))
+        ids = np.array(list(map(id_of, tried)), np.uint64)
+        slots = np.array([slots_of(traits, tags) for traits in tried], np.int64).reshape(-1, 3)
+        of_retries = np.array([not RETRY_TRAITS.isdisjoint(each) for each in tried], np.bool_)
+        _aim(self._table, ids, slots, of_retries)
+
+    def take_best(self, outcomes: int, now: float) -> int:
+        """The id of the best that is proved, or 0. About this many outcomes have passed."""
+        rows = self._table.rows[: self._table.header["used"][0]]
+        kept = 1 - outcomes / _MEMORY
+        rows["evidence"] *= kept
+        rows["information"] *= kept**2
+        if abs(now - self._saved_at) > _SAVE_EVERY_S:
+            self._saved_at = now
+            _save(self._table)
+        proof = np.where(rows["slots"][:, -1] == Trait.ANY, _PROOF, _PROOF_FOR_THREE)
+        lead = rows["evidence"] / np.sqrt(rows["information"] + 1e-9) - proof
+        best = int(np.argmax(lead * rows["is_tried"]))
+        if lead[best] <= 0 or not rows["is_tried"][best]:
+            return 0
+        nominee = int(rows["id"][best])
+        traits = set(traits_in(nominee))
+        shared = [len(traits.intersection(traits_in(each))) for each in rows["id"].tolist()]
+        rows["evidence"] *= np.take(_LEFT_BY_SHARED, shared)
+        rows["evidence"][best] = 0
+        return nominee
+
+
+def _combinations(terms: list[Term]) -> Iterator[Traits]:
+    lone = [term.traits[0] for term in terms if len(term.traits) == 1]
+    usual = [trait for trait in lone if trait not in _TOO_FINE | RETRY_TRAITS]
+    pairs = [term.traits for term in terms if term.is_found and len(term.traits) == 2]
+    for group in (
+        *combinations(usual, 2),
+        *((own, trait) for own in RETRY_TRAITS.intersection(lone) for trait in usual),
+        *((*pair, trait) for pair in pairs for trait in usual if trait not in pair),
+    ):
+        if not any(nested <= set(group) for nested in _NESTED):
+            yield crossed(*group)
+
+
+@kernel
+def _aim(table: Table, ids: Array, slots: Array, of_retries: Array) -> None:
+    for row in range(1, table.header[0].used):
+        table.rows[row].is_tried = False
+        mark_changed(table, row)
+    for i, term_id in enumerate(ids):
+        candidate = table.rows[touch_node(table, mix(term_id, 0))]
+        candidate.id = term_id
+        candidate.is_tried = True
+        candidate.is_retry = of_retries[i]
+        for place, slot in enumerate(slots[i]):
+            candidate.slots[place] = slot
+
+
+@kernel
+def _save(table: Table) -> None:
+    for row in range(1, table.header[0].used):
+        if table.rows[row].is_tried:
+            mark_changed(table, row)

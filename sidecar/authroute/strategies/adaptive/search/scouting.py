@@ -1,0 +1,67 @@
+"""Looks, at little cost, for what the model is missing: attributes, and combinations of traits."""
+
+import numpy as np
+
+from authroute.arrays.fading_sums import add
+from authroute.arrays.jit import kernel
+from authroute.arrays.table import Table, find_node, touch_node
+from authroute.arrays.types import Record
+from authroute.strategies.adaptive.layout import BUCKET_BITS, Learner, Model, Work, as_lesson
+from authroute.strategies.adaptive.path import attribute_id, attribute_key, combined
+from authroute.strategies.adaptive.traits import Trait
+
+_SIGHTINGS_FOR_A_NODE = 5
+_VARIANCE = 0.015  # of the effects that it looks for
+_MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_BUCKET_SHIFT = np.uint64(64 - BUCKET_BITS)
+_SIGN_BIT = np.uint64(1 << 40)
+_TOTAL, _WEIGHT = range(2)
+
+
+@kernel
+def sight(model: Model, learner: Learner, work: Work, payment: Record) -> None:
+    """Gives an attribute's value a node once it keeps coming. One that is unique never gets one."""
+    status = model.status.rows[1]
+    for attribute in payment.attributes:
+        if not attribute or find_node(model.evidence.known, attribute_key(attribute)):
+            continue
+        sighting = learner.sightings.rows[touch_node(learner.sightings, attribute)]
+        sighting.count += 1
+        if sighting.count >= _SIGHTINGS_FOR_A_NODE:
+            sighting.count = 0
+            touch_node(model.evidence.known, attribute_key(attribute))
+            if not find_node(learner.lessons.known, attribute_id(attribute)):
+                status.review_at = 0
+            work.sums[:] = 0
+            as_lesson(work.sums).outcomes = _SIGHTINGS_FOR_A_NODE
+            add(learner.lessons, attribute_id(attribute), np.uint64(0), status.now, work.sums)
+
+
+@kernel
+def scout(candidates: Table, work: Work, weight: float, residual: float) -> None:
+    """Each candidate tries to predict the model's residual from earlier ones like it.
+
+    Its values and the acquirer pick a bucket and a sign, so that clashes cancel out. The bucket
+    guesses x = sign S / (W + 1 / VARIANCE). Then G gains r x and I gains w x^2. Where the
+    combination means nothing, G / sqrt(I) is a standard normal.
+    """
+    is_retry = work.values[Trait.RETRY.value] > 0
+    for row in range(1, candidates.header[0].used):
+        candidate = candidates.rows[row]
+        if not candidate.is_tried or candidate.is_retry != is_retry:
+            continue
+        slots = candidate.slots
+        value = combined(work.values[slots[0]], work.values[slots[1]], work.values[slots[2]])
+        digest = (value + work.arms[0].acquirer) * _SCRAMBLE
+        digest = (digest ^ digest >> np.uint64(29)) * _SCRAMBLE
+        bucket = digest >> _BUCKET_SHIFT
+        sign = 1.0 if digest & _SIGN_BIT else -1.0
+        total = candidate.buckets[bucket, _TOTAL]
+        held = candidate.buckets[bucket, _WEIGHT]
+        guess = sign * total / (held + 1 / _VARIANCE)
+        candidate.evidence += residual * guess
+        candidate.information += weight * guess * guess
+        kept = 0.9 if held > _MOST_WEIGHT else 1.0
+        candidate.buckets[bucket, _TOTAL] = kept * total + sign * residual
+        candidate.buckets[bucket, _WEIGHT] = kept * held + weight

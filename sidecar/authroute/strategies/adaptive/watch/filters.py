@@ -1,0 +1,202 @@
+"""Notices incidents. Each cell runs a small hidden Markov filter over healthy and the SEVERITIES.
+
+A filter's state is the odds of each severity against healthy. Three are passing: two brownouts and
+an outage. A refusal lasts, as when an account is blocked or not set up. Each node has a filter too,
+for trouble at all acquirers at once, which is the issuer's or the merchant's and demotes nobody.
+
+A filter judges an outcome against what the payment's other filters expect, so the blame settles on
+the scope that explains the failures best. Its clock is when payments were made, not reported.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from authroute.arrays.fading_sums import kept
+from authroute.arrays.jit import kernel
+from authroute.arrays.types import Array, Record
+from authroute.payments.reasons import Result
+from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES, Work
+from authroute.strategies.adaptive.terms import Level
+
+QUIET = 0.02  # lower odds are read as healthy
+_PASSING_S = 6500.0
+_REFUSAL_S = 45 * 86_400.0
+# Incidents also begin and end with outcomes, for traffic that is faster than the clock can tell.
+_ONSET_PER_OUTCOME = 2e-4
+_END_PER_OUTCOME = 0.003
+_REFUSAL_END_PER_OUTCOME = 0.0003
+_SHARED_ONSET = 0.15  # of an acquirer's own
+_TRICKLE = 0.05  # of outcomes that teach during an incident, so that a change for good is learned
+_SETTLING_OUTCOMES = 100
+
+# By level: the share of time spent at each passing severity, and the share that is refused.
+_USUAL = {
+    Level.ALL: (0.002, 0),
+    Level.COUNTRY: (0.002, 0.002),
+    Level.ISSUER: (0.0012, 0),
+    Level.BIN: (0.0012, 0),
+    Level.BIN8: (0.0006, 0),
+    Level.COMPANY: (0.001, 0.002),
+    Level.MERCHANT: (0.001, 0.018),
+    Level.VARIANT: (0.001, 0.002),
+    Level.INTERACTION: (0.001, 0.002),
+    Level.OTHER: (0.001, 0.002),
+    Level.ACCOUNT: (0, 0.015),
+    Level.LIMIT: (0, 0.008),
+    Level.LATE: (0.002, 0),
+    Level.UNWATCHED: (0, 0),
+}
+PASSING_SHARES = tuple(float(_USUAL[level][0]) for level in Level)
+REFUSED_SHARES = tuple(float(_USUAL[level][1]) for level in Level)
+
+
+class SharedTrouble(NamedTuple):
+    """Of a payment: the chance of trouble at all acquirers, and what that leaves of the rate."""
+
+    trouble: float
+    left: float
+
+
+@kernel
+def believe(
+    belief: Array, row: Record, time: float, outcomes: float, passing: float, refused: float
+) -> None:
+    """The chance of each severity at this time, and after this many outcomes.
+
+    b = stays (1 - END outcomes) odds / (1 + sum(odds)) + share (1 - stays + ONSET outcomes)
+    where stays = exp(-elapsed / the usual length), and the shares are `passing` and `refused`.
+    """
+    elapsed = max(time - row.watched, 0.0)
+    stays = kept(elapsed * (1 / _PASSING_S)) if row.watched else 0.0
+    lasts = kept(elapsed * (1 / _REFUSAL_S)) if row.watched else 0.0
+    scale = 1 / (1.0 + total(row.odds))
+    onset = _ONSET_PER_OUTCOME * outcomes
+    for severity in range(REFUSED):
+        held = row.odds[severity] * scale * stays * (1 - _END_PER_OUTCOME * outcomes)
+        belief[severity] = held + passing * (1 - stays + onset)
+    held = row.odds[REFUSED] * scale * lasts * (1 - _REFUSAL_END_PER_OUTCOME * outcomes)
+    belief[REFUSED] = held + refused * (1 - lasts + onset)
+
+
+@kernel
+def assess(rows: Array, work: Work, depth: int, arms: int, time: float) -> SharedTrouble:
+    """Set each arm's chance of trouble and of being down, and what is left of its rate."""
+    well = no_severe = shared_left = 1.0
+    for index in range(depth):
+        step = work.steps[index]
+        if total(rows[step.node].odds) > QUIET:
+            belief = step.shared_belief
+            believe(belief, rows[step.node], time, 0.0, 0.0, 0.0)
+            well *= 1 - total(belief)
+            no_severe *= 1 - belief[SEVERE] - belief[DOWN]
+            shared_left *= left_by(belief)
+    for number in range(arms):
+        arm = work.arms[number]
+        healthy = up = left = 1.0
+        worst = 0.0
+        for index in range(depth):
+            cell = work.cells[index, number]
+            if total(rows[cell.row].odds) > QUIET:
+                belief = work.steps[index].belief
+                believe(belief, rows[cell.row], time, 0.0, 0.0, 0.0)
+                # A brownout that is no worse than everyone's is not its own.
+                belief[MILD] *= well
+                belief[SEVERE] *= no_severe
+                healthy *= 1 - total(belief)
+                up *= 1 - belief[DOWN] - belief[REFUSED]
+                left *= left_by(belief)
+                if total(belief) > worst:
+                    worst = total(belief)
+                    arm.probes = cell.in_flight
+        arm.trouble = 1 - healthy
+        arm.down = 1 - up
+        arm.left = left
+    return SharedTrouble(1 - well, shared_left)
+
+
+@kernel
+def expect(
+    rows: Array, work: Work, depth: int, time: float, freshness: float
+) -> tuple[float, float]:
+    """Set the steps' beliefs for arm 0. Returns the trust in its outcome, and what is left of p.
+
+    An incident is not to be remembered as a poor acquirer. The trust is set before the outcome is
+    seen, so it biases nothing. Only fresh payments can show a refusal: an old one may have ended.
+    """
+    trust = left = 1.0
+    for index in range(depth):
+        step = work.steps[index]
+        own = rows[work.cells[index, 0].row]
+        step.is_watched = _is_watched(work, index) or total(own.odds) > QUIET
+        if not step.is_watched:
+            continue
+        passing = PASSING_SHARES[step.level]
+        believe(step.belief, own, time, 1.0, passing, REFUSED_SHARES[step.level] * freshness)
+        believe(step.shared_belief, rows[step.node], time, 1.0, _SHARED_ONSET * passing, 0.0)
+        doubted = (1 - _TRICKLE) * step.traffic / (step.traffic + _SETTLING_OUTCOMES)
+        refused = step.belief[REFUSED]
+        trust *= 1 - refused - doubted * (total(step.belief) - refused)
+        trust *= 1 - doubted * total(step.shared_belief)
+        left *= left_by(step.belief) * left_by(step.shared_belief)
+    return trust, left
+
+
+@kernel
+def _is_watched(work: Work, index: int) -> bool:
+    """A node that is a wider one under another name would only split the blame."""
+    step = work.steps[index]
+    if step.level == Level.UNWATCHED:
+        return False
+    wider = work.steps[index - 1 if step.is_nested else 0]
+    if step.level == Level.ACCOUNT or step.level == Level.LIMIT:
+        wider = work.steps[merchant_step(work)]
+    return not index or step.traffic < max(0.95 * wider.traffic, 20.0)
+
+
+@kernel
+def merchant_step(work: Work) -> int:
+    """Or 0, if the payment names no merchant."""
+    index = 0
+    while not work.steps[index].is_leaf:
+        index += 1
+    return index if work.steps[index].level == Level.MERCHANT else 0
+
+
+@kernel
+def ratio(result: int, severity: int, rate: float, others: float, unreached: float) -> float:
+    """How much likelier a result is at this severity than when healthy.
+
+    `others` is what the other filters' incidents leave of the rate.
+    """
+    remains = SEVERITIES[severity]
+    if result == Result.APPROVED:
+        return remains
+    if result == Result.DECLINED:
+        return (1 - rate * others * remains) / (1 - rate * others)
+    if severity == REFUSED:  # a refusal is an answer
+        return 1.0
+    # In an incident, half of what is lost is lost this way.
+    return (2 * unreached + 1 - others * remains) / (2 * unreached + 1 - others)
+
+
+@kernel
+def update(row: Record, belief: Array, ratios: Array, time: float) -> None:
+    """odds = ratio b / (1 - sum(b))"""
+    scale = 1 / max(1 - total(belief), 1e-6)
+    for severity in range(len(SEVERITIES)):
+        row.odds[severity] = belief[severity] * scale * ratios[severity]
+    row.watched = time
+
+
+@kernel
+def total(chances: Array) -> float:
+    return np.float64(chances[MILD]) + chances[SEVERE] + chances[DOWN] + chances[REFUSED]
+
+
+@kernel
+def left_by(belief: Array) -> float:
+    lost = 0.0
+    for severity in range(len(SEVERITIES)):
+        lost += belief[severity] * (1 - SEVERITIES[severity])
+    return 1 - lost
