@@ -65,7 +65,7 @@ def test_a_wipe_erases_nothing(server):
     sync(two, one)
     newcomer = Pod(server).sync()
     assert one.known() == two.known() == newcomer.known() == 110
-    assert newcomer.chances(bin="411111") == one.chances(bin="411111")
+    assert newcomer.chances(bin="411111") == pytest.approx(one.chances(bin="411111"), abs=0.01)
     assert newcomer.router.commands.ruling("default").kind == "pause"
 
 

@@ -12,8 +12,8 @@ What always holds:
   numba and numpy, and whether bounds are checked.
 - A cache that is damaged, missing or read-only costs a compilation, and never the process.
 
-Both rest on numba's private classes for caching and for code, and on how it names record types. That is why
-pyproject.toml caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new one.
+Both rest on numba's private classes, and on how it names record types. That is why pyproject.toml
+caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new one.
 """
 
 import functools
@@ -37,6 +37,7 @@ from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_FAST_MATH = {"contract", "arcp", "nsz"}  # none of which gives up NaN or infinity
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (authroute[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -68,7 +69,7 @@ def allocating_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **flags: bool) -> Function:
     """Only a call from Python builds and caches the large wrapper that unpacks arguments."""
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, **flags}
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": _FAST_MATH, **flags}
 
     @functools.cache
     def entry() -> Any:

@@ -1,19 +1,35 @@
 """The model's steps, over a batch."""
 
+import math
+
 import numpy as np
 
-from authroute.arrays.fading_sums import add, kept, locate
+from authroute.arrays.fading_sums import add, kept
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import find_cell, find_node, mark_changed
+from authroute.arrays.table import find_cell, find_node, mark_changed, touch_cell, touch_node
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.clock import follow
 from authroute.strategies.adaptive.effects import estimate, rate_of, slope
-from authroute.strategies.adaptive.layout import REPLIES_S, Learner, Model, Work, as_evidence
-from authroute.strategies.adaptive.path import gather, line_up, look_ahead, read_values, trace
+from authroute.strategies.adaptive.layout import (
+    LASTING_S,
+    REPLIES_S,
+    Learner,
+    Model,
+    Work,
+    as_evidence,
+)
+from authroute.strategies.adaptive.path import (
+    gather,
+    is_counted_in_flight,
+    line_up,
+    look_ahead,
+    read_values,
+    trace,
+)
 from authroute.strategies.adaptive.search.scouting import scout, sight
-from authroute.strategies.adaptive.teaching import Teaching, teach
+from authroute.strategies.adaptive.teaching import Teaching, still_felt, teach
 from authroute.strategies.adaptive.terms import ROOT_KEY
 from authroute.strategies.adaptive.traits import Trait
 from authroute.strategies.adaptive.watch.filters import assess, expect
@@ -24,7 +40,7 @@ from authroute.strategies.adaptive.watch.witnesses import credence_of
 
 _LATE_S = 120.0
 _FRESH_S = 3600.0
-_NOTED = 0xFF0000
+_LOG_STEPS = 2500
 
 
 @kernel
@@ -40,11 +56,13 @@ def rank(model: Model, work: Work, payments: Array, options: Array) -> int:
             work.arms[number].acquirer = option.acquirer
         arms = line_up(table, work, len(candidates))
         read_values(model, work, payment)
-        depth = trace(model, work)
+        depth = trace(model, work, now)
+        for step in work.steps[:depth]:
+            step.node = find_node(table, step.key)
         gather(model.evidence, work, depth, arms, now)
         estimate(model.plan.rows, work, depth, arms)
         read_replies(model.replies, work, arms, now)
-        shared = assess(table.rows, work, depth, len(candidates), now)
+        shared = assess(model.evidence, work, depth, len(candidates), now)
         choose(table.rows, work, depth, arms, shared, candidates)
     return depth
 
@@ -60,8 +78,8 @@ def count_flights(model: Model, work: Work, payments: Array) -> None:
         read_values(model, work, payment)
         work.sums[:] = 0
         as_evidence(work.sums).in_flight = 1
-        for index in range(trace(model, work)):
-            if work.steps[index].is_taught:
+        for index in range(trace(model, work, now)):
+            if is_counted_in_flight(work.steps[index], payment):
                 add(model.evidence, work.steps[index].key, payment.advised, now, work.sums)
 
 
@@ -83,9 +101,10 @@ def learn(model: Model, learner: Learner, work: Work, payments: Array, outcomes:
             _learn_one(model, learner, work, payment, outcome, made)
             status.outcomes += 1
         done += 1
-    for place in range(1, 1 + status.terms if done else 0):
+    if done:
         mark_changed(model.status, 1)
-        mark_changed(model.plan, place)
+        for place in range(1, 1 + status.terms):
+            mark_changed(model.plan, place)
     return done
 
 
@@ -106,24 +125,27 @@ def _learn_one(
     trust, left = expect(table.rows, work, depth, made, kept((now - made) / _FRESH_S))
     credence = 1.0
     if is_first_heard:
-        credence = credence_of(table.rows, work, made, residual, weight)
-        weigh_hope(table.rows, work, depth, arms, is_approved, trust * credence)
+        credence = credence_of(table.rows, work, depth, made, residual, weight)
+        weigh_hope(table.rows, work, depth, arms, is_approved, trust, credence)
     if _speaks_of_health(payment, outcome):
         observe(model, learner, work, depth, left, made, outcome)
     count = 1.0
+    heard = work.cells[0, 0].outcomes
     if outcome.note:
         # A correction moves the totals from a failure to its new result, at the failure's weight.
-        trust, credence = _read_note(outcome.note)
+        trust, credence, heard_then = _read_note(outcome.note)
+        since = max(heard - heard_then * kept((now - made) / LASTING_S), 0.0)
         count = 0.0 if outcome.teaches else -1.0
         residual = 1.0 * is_approved if outcome.teaches else rate
+        residual *= still_felt(work, depth, trust * weight * since)
     else:
         if outcome.result > Result.DECLINED:
             count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, trust)
         scout(learner.candidates, work, trust * credence * weight, trust * credence * residual)
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
     teaching = Teaching(count, weight, residual, trust, credence, now - made, is_landing)
-    teach(model.evidence, model.plan.rows, work, depth, arms, teaching, now)
-    outcome.note = _note(trust, credence) if outcome.teaches else 0
+    teach(model, work, depth, arms, payment, teaching)
+    outcome.note = _note(trust, credence, heard) if outcome.teaches else 0
 
 
 @kernel
@@ -136,9 +158,10 @@ def _work_out(
     root = table.rows[find_cell(table, find_node(table, np.uint64(ROOT_KEY)), outcome.acquirer)]
     read_values(model, work, payment)
     work.values[Trait.LATE.value] = min(root.watched, now) > made + _LATE_S
-    depth = trace(model, work)
-    for index in range(depth):
-        locate(table, work.steps[index].key, outcome.acquirer)
+    depth = trace(model, work, now)
+    for step in work.steps[:depth]:
+        step.node = touch_node(table, step.key)
+        step.used = touch_cell(table, step.node, outcome.acquirer)
     work.arms[0].acquirer = outcome.acquirer
     arms = line_up(table, work, 1)
     gather(model.evidence, work, depth, arms, now)
@@ -157,11 +180,13 @@ def _speaks_of_health(payment: Record, outcome: Record) -> bool:
 
 
 @kernel
-def _note(trust: float, credence: float) -> int:
-    """A byte for each, so that PLAIN_NOTE is 1 for both."""
-    return _NOTED | round(255 * credence) << 8 | round(255 * trust)
+def _note(trust: float, credence: float, heard: float) -> int:
+    """A byte for each of the first two, so that PLAIN_NOTE is 1 for both, and two for a count."""
+    log_heard = min(1 + round(_LOG_STEPS * math.log1p(max(heard, 0.0))), 0xFFFF)
+    return log_heard << 16 | round(255 * credence) << 8 | round(255 * trust)
 
 
 @kernel
-def _read_note(note: int) -> tuple[float, float]:
-    return (note & 0xFF) / 255, (note >> 8 & 0xFF) / 255
+def _read_note(note: int) -> tuple[float, float, float]:
+    heard = math.expm1(((note >> 16) - 1) / _LOG_STEPS)
+    return (note & 0xFF) / 255, (note >> 8 & 0xFF) / 255, heard

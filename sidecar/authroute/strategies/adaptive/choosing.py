@@ -77,8 +77,9 @@ def _curiosity(work: Work, depth: int, number: int, weight: float) -> float:
         if not (step.spans and step.is_taught):
             continue
         cell = work.cells[index, number]
-        coming = _FLIGHT_WEIGHT * weight * cell.in_flight
-        traffic = weight * step.traffic
+        usual_flights = work.cells[0, number].in_flight * (1 - step.outside)
+        coming = _FLIGHT_WEIGHT * weight * (cell.in_flight if step.spans > DRIFT else usual_flights)
+        traffic = weight * step.traffic * step.say
         v = step.v[LASTING]
         opening = 1 / (1 + v * (cell.weight[LASTING] + coming))
         common = _COMMON_SHARE * min(step.common_doubt[LASTING], v)

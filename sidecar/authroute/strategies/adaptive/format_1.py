@@ -1,7 +1,7 @@
 """Carries over what format 1 learned, from a state or from a fleet. Keys are as they were.
 
-Format 1 kept each node's approvals apart from its acquirers' effects, and its chain of cards began
-at the root. Retries had nodes at every level; only their root's carries over.
+Format 1 kept each node's approvals apart from its acquirers' effects. Retries had nodes at every
+level, of which only the root's carries over.
 """
 
 import numpy as np
@@ -65,15 +65,7 @@ def _carry_keys(old: Array, root: Array) -> Array:
     of_root = dict(zip(old["cell"][is_root].tolist(), log_odds[is_root], strict=True))
     acquirers, places = np.unique(old["cell"], return_inverse=True)
     at_root = np.array([of_root.get(each, usual_log_odds) for each in acquirers.tolist()])[places]
-    effect = np.select(
-        [level == Level.ALL, level <= Level.BIN8, level <= Level.MERCHANT],
-        [
-            log_odds - FIRST_LOG_ODDS,
-            log_odds - at_root,
-            log_odds - usual_log_odds + at_root - FIRST_LOG_ODDS,
-        ],
-        log_odds - usual_log_odds,
-    )
+    effect = np.where(is_side, log_odds - usual_log_odds, log_odds - FIRST_LOG_ODDS)
     is_retry = (level == Level.ALL) & ~is_root
     effect[is_retry] = (log_odds - at_root)[is_retry]
 
@@ -84,7 +76,7 @@ def _carry_keys(old: Array, root: Array) -> Array:
     sums["traffic"] = nodes["recent"] * is_node
     sums["weight"] = np.maximum(compared, np.minimum(slope * count * share, _WITNESS_WEIGHT))
     sums["total"] = sums["weight"] * effect
-    has_drift = (level > Level.ALL) & (level <= Level.MERCHANT)
+    has_drift = (level <= Level.MERCHANT) & ~is_retry
     sums["drift_weight"] = np.maximum(cells["slow_weight"], 0) * has_drift
     sums["drift_total"] = cells["slow_total"] * has_drift
     sums["drift_fill"] = _DRIFT_VARIANCE * sums["drift_weight"]

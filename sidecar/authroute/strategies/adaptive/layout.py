@@ -112,6 +112,7 @@ _PLANNED: Fields = [
     ("is_retry", "?"),
     ("is_found", "?"),
     ("has_merchant", "?"),
+    ("may_be_private", "?"),
     ("first_v", "f8"),
     ("v", *_BY_SPAN),
     ("c", *_BY_SPAN),
@@ -137,10 +138,14 @@ _STEP = np.dtype(
         ("level", "i8"),
         ("spans", "i8"),
         ("node", "i8"),
+        ("used", "i8"),  # the row of the cell that an outcome is for
         ("is_nested", "?"),  # in the step before
         ("is_leaf", "?"),  # no step is nested in it
+        ("is_shared", "?"),  # with other merchants
         ("is_taught", "?"),  # a retry teaches only the terms of retries
         ("is_watched", "?"),
+        ("is_stirred", "?"),  # its node's own filter is running
+        ("say", "f8"),  # of the payment's merchant here
         ("traffic", "f8"),
         ("outside", "f8"),  # the share of traffic that is not in this node
         ("scale", "f8"),  # of its term's variances
@@ -177,7 +182,8 @@ _ARM = np.dtype(
         ("trouble", "f8"),  # the chance of an incident of its own
         ("down", "f8"),
         ("left", "f8"),  # the share of its rate that those are expected to leave
-        ("probes", "f8"),  # in flight where the trouble is
+        ("worst", "f8"),  # the strongest of those beliefs
+        ("probes", "f8"),  # in flight where that is
         ("healthy_value", "f8"),
         ("value", "f8"),
         ("answered", "f8"),
@@ -249,8 +255,8 @@ def _numbered(table: Table, count: int) -> Table:
 def new_work() -> Work:
     return Work(
         np.zeros(SLOTS, np.uint64),
-        np.zeros(MAX_TERMS, _STEP),
-        np.zeros((MAX_TERMS, MAX_OPTIONS), _CELL),
+        np.zeros(2 * MAX_TERMS, _STEP),
+        np.zeros((2 * MAX_TERMS, MAX_OPTIONS), _CELL),
         np.zeros(MAX_OPTIONS, _ARM),
         np.zeros(max(map(count_in, (EVIDENCE, LESSON, ALARM)))),
         np.zeros(AHEAD * 4, np.uint64),

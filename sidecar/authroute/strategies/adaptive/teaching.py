@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from authroute.arrays.fading_sums import Sums, add_at, kept
+from authroute.arrays.fading_sums import add_at, kept
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import mark_changed, touch_cell
-from authroute.arrays.types import Array, Record
+from authroute.arrays.table import touch_cell
+from authroute.arrays.types import Record
 from authroute.strategies.adaptive.layout import (
     DRIFT,
     DRIFT_S,
@@ -13,10 +13,12 @@ from authroute.strategies.adaptive.layout import (
     LASTING,
     LASTING_S,
     TRAFFIC_S,
+    Model,
     Work,
     as_evidence,
     as_lesson,
 )
+from authroute.strategies.adaptive.path import is_counted_in_flight
 
 _SHARED_DRIFT = 0.8
 _FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
@@ -35,26 +37,29 @@ class Teaching(NamedTuple):
 
 @kernel
 def teach(
-    evidence: Sums, plan: Array, work: Work, depth: int, arms: int, teaching: Teaching, now: float
+    model: Model, work: Work, depth: int, arms: int, payment: Record, teaching: Teaching
 ) -> None:
     """The path has been touched and estimated."""
+    evidence = model.evidence
+    now = model.status.rows[1].now
     lasting_kept = kept(teaching.age_s / LASTING_S)
     drift_kept = kept(teaching.age_s / DRIFT_S)
     amounts = as_evidence(work.sums)
     outcomes = teaching.outcomes * lasting_kept
     traffic = teaching.outcomes * kept(teaching.age_s / TRAFFIC_S)
     landed = kept(teaching.age_s / FLIGHT_S) if teaching.is_landing else 0.0
+    trust = teaching.trust * lasting_kept
+    shared_trust = trust * teaching.credence * work.steps[0].say
     for index in range(depth - 1, -1, -1):
         step = work.steps[index]
         if not step.is_taught:
             continue
-        term = plan[step.term]
-        trust = teaching.trust * lasting_kept * (1.0 if term.has_merchant else teaching.credence)
-        weight = trust * teaching.slope * teaching.outcomes
-        residual = trust * teaching.residual
+        term = model.plan.rows[step.term]
+        weight = (shared_trust if step.is_shared else trust) * teaching.slope * teaching.outcomes
+        residual = (shared_trust if step.is_shared else trust) * teaching.residual
         for span in range(step.spans):
             _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
-            _note_variances(term, work, index, arms, span, weight, residual)
+            _note_variances(term, work, index, arms, span, shared_trust, teaching)
         _note_use(term, work, index, outcomes, teaching.slope)
         for arm in range(arms if step.spans > DRIFT else 1):
             cell = work.cells[index, arm]
@@ -63,20 +68,40 @@ def teach(
             _clear(amounts)
             if arm == 0:
                 amounts.outcomes = outcomes
-                amounts.in_flight = -landed
+                amounts.in_flight = -landed * is_counted_in_flight(step, payment)
             if step.spans > LASTING:
                 amounts.weight, amounts.total = _message(step, cell, LASTING, weight, residual)
             if step.spans > DRIFT:
                 drift_weight, amounts.drift_total = _message(step, cell, DRIFT, weight, residual)
                 amounts.drift_weight = drift_weight
                 amounts.drift_fill = _FILLING * drift_weight * (term.v[DRIFT] + term.c[DRIFT])
-            row = cell.row or touch_cell(evidence.known, step.node, work.arms[arm].acquirer)
-            mark_changed(evidence.known, row)
+            row = (
+                touch_cell(evidence.known, step.node, work.arms[arm].acquirer) if arm else step.used
+            )
             add_at(evidence, row, now, work.sums)
         _clear(amounts)
         amounts.outcomes = outcomes
         amounts.traffic = traffic
         add_at(evidence, step.node, now, work.sums)
+
+
+@kernel
+def still_felt(work: Work, depth: int, weight_since: float) -> float:
+    """The share of an outcome's pull that is left after others of this weight in all.
+
+    With one term it would be whole, as its sums keep every outcome. With several, each has since
+    made up for the others' errors: 1 / (1 + weight_since (sum of u - the largest u)), where u is a
+    node's own variance times its share of the traffic.
+    """
+    doubt = largest = 0.0
+    for index in range(depth):
+        step = work.steps[index]
+        for span in range(step.spans if step.is_taught else 0):
+            opening = work.cells[index, 0].opening[span]
+            own = opening * (step.v[span] + opening * step.common_doubt[span]) * (1 - step.outside)
+            doubt += own
+            largest = max(largest, own)
+    return 1 / (1 + weight_since * (doubt - largest))
 
 
 @kernel
@@ -137,14 +162,16 @@ def _let_through(work: Work, index: int, arm: int, span: int, opened: float) -> 
 
 @kernel
 def _note_variances(
-    term: Record, work: Work, index: int, arms: int, span: int, weight: float, residual: float
+    term: Record, work: Work, index: int, arms: int, span: int, trust: float, teaching: Teaching
 ) -> None:
     """Would a larger variance have predicted this better? The answers are Gauss-Newton terms.
 
     With x the slope of eta against a variance u, I gains w x^2 and G gains x (w x u + r).
-    For v, x = sum(g_above d). For c, x = sum(g_above) C / c.
+    For v, x = sum(g_above d). For c, x = sum(g_above) C / c. Variances are shared by all merchants.
     """
     step = work.steps[index]
+    weight = trust * teaching.slope * teaching.outcomes
+    residual = trust * teaching.residual
     opened = _opened(work, index, arms, span)
     by_v = by_c = 0.0
     for arm in range(arms):
@@ -164,8 +191,9 @@ def _note_use(term: Record, work: Work, index: int, outcomes: float, slope: floa
     step = work.steps[index]
     cell = work.cells[index, 0]
     lesson = as_lesson(term.lesson)
-    lesson.outcomes += outcomes
-    lesson.variety += outcomes * step.outside
+    if step.is_shared or term.has_merchant:  # or else it is the same term's second step
+        lesson.outcomes += outcomes
+        lesson.variety += outcomes * step.outside
     if step.spans:
         own = step.v[LASTING] * cell.pull[LASTING]
         chance = step.v[LASTING] * cell.opening[LASTING] * (1 - cell.opening[LASTING])

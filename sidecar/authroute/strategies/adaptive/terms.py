@@ -47,8 +47,8 @@ class Chain(IntEnum):
     """In a chain each term lies inside the one before."""
 
     NONE = 0
-    MERCHANT = 1
-    CARD = 2
+    CARD = 1
+    MERCHANT = 2
 
 
 class Prior(NamedTuple):
@@ -57,8 +57,11 @@ class Prior(NamedTuple):
     v_lasting: float = 0
     c_lasting: float = 0
     v_drift: float = 0
-    c_drift: float = 0
     spread: float = 1.1  # the standard deviation of ln v about the truth
+
+    @property
+    def c_drift(self) -> float:
+        return 0.001 if self.v_drift else 0
 
 
 class Term(NamedTuple):
@@ -66,12 +69,16 @@ class Term(NamedTuple):
     level: Level
     prior: Prior = Prior()
     chain: Chain = Chain.NONE
-    seed: int | None = None  # of its keys; its id by default
     is_found: bool = False
 
     @property
     def id(self) -> int:
         return id_of(self.traits)
+
+    @property
+    def seed(self) -> int:
+        """Of its keys, unless it is nested. A term with a level of its own needs none."""
+        return self.id if self.level >= Level.OTHER else 0
 
     @property
     def is_retry(self) -> bool:
@@ -117,31 +124,20 @@ ROOT_KEY = 0x0DBD238973A2B148  # node_key(Level.ALL, 0, 1)
 
 # Acquirers are expected to differ most overall, and then by issuer, since the issuer decides.
 # Any one other trait most likely makes no difference, but may make a large one.
-_COMMON_DRIFT = 0.001
 _SIDE = Prior(0.0025, 0.07, spread=1.7)
 _AMOUNT = Prior(0.002, 0.01, spread=1.7)
 _TIME = Prior(0.0005, 0.003, spread=1.7)
 _FOUND = Prior(0.014, 0.004, spread=1.4)
 _NAMED = (
-    Term((), Level.ALL, Prior(0.035, 2, 0.0012, _COMMON_DRIFT), Chain.MERCHANT, 0),
-    Term(
-        (COMPANY,), Level.COMPANY, Prior(0.003, 0.06, 0.0007, _COMMON_DRIFT, 1.7), Chain.MERCHANT, 0
-    ),
-    Term(
-        (MERCHANT,),
-        Level.MERCHANT,
-        Prior(0.006, 0.12, 0.0015, _COMMON_DRIFT, 1.7),
-        Chain.MERCHANT,
-        0,
-    ),
-    Term((COUNTRY,), Level.COUNTRY, Prior(0.01, 0.04, 0.0015, _COMMON_DRIFT), Chain.CARD, ROOT_KEY),
-    Term((ISSUER,), Level.ISSUER, Prior(0.018, 0.12, 0.007, _COMMON_DRIFT), Chain.CARD, ROOT_KEY),
-    Term(
-        (Trait.BIN6,), Level.BIN, Prior(0.0105, 0.12, 0.0055, _COMMON_DRIFT), Chain.CARD, ROOT_KEY
-    ),
-    Term((Trait.BIN8,), Level.BIN8, Prior(0.008, 0.06, 0.003, _COMMON_DRIFT), Chain.CARD, ROOT_KEY),
-    Term((VARIANT,), Level.VARIANT, _SIDE, seed=0),
-    Term((INTERACTION,), Level.INTERACTION, _SIDE, seed=0),
+    Term((), Level.ALL, Prior(0.035, 2, 0.0012), Chain.CARD),
+    Term((COUNTRY,), Level.COUNTRY, Prior(0.01, 0.04, 0.0015), Chain.CARD),
+    Term((ISSUER,), Level.ISSUER, Prior(0.018, 0.12, 0.007), Chain.CARD),
+    Term((Trait.BIN6,), Level.BIN, Prior(0.0105, 0.12, 0.0055), Chain.CARD),
+    Term((Trait.BIN8,), Level.BIN8, Prior(0.008, 0.06, 0.003), Chain.CARD),
+    Term((COMPANY,), Level.COMPANY, Prior(0.003, 0.06, 0.0007, spread=1.7), Chain.MERCHANT),
+    Term((MERCHANT,), Level.MERCHANT, Prior(0.006, 0.12, 0.0015, spread=1.7), Chain.MERCHANT),
+    Term((VARIANT,), Level.VARIANT, _SIDE),
+    Term((INTERACTION,), Level.INTERACTION, _SIDE),
 )
 _PLACED = {trait for term in _NAMED for trait in term.traits} | {trait_of("bin")}
 STANDING = (

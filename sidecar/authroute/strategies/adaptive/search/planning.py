@@ -23,6 +23,7 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.search.candidates import Candidates
 from authroute.strategies.adaptive.search.variances import variances_of
 from authroute.strategies.adaptive.terms import (
+    COMPANY,
     MERCHANT,
     STANDING,
     WATCHED_ONLY,
@@ -35,11 +36,12 @@ from authroute.strategies.adaptive.terms import (
 from authroute.strategies.adaptive.traits import MAX_NAMES
 
 _LEAST_BETWEEN = 32  # outcomes between reviews
-_MOST_BETWEEN = 1024
+_MOST_BETWEEN = 4096
 _PROBATION = 20_000  # outcomes for which a nomination holds a place
 _LEAST_VARIANCE = 0.0015  # of a term that is worth keeping after that
 _COMMON_WORTH = 0.25
 _LEAST_VARIETY = 0.02
+_HELD_BY_MERCHANT = (), (COMPANY,)  # a private node for these would be the merchant's own
 _STANDING_IDS = {term.id for term in STANDING}
 
 
@@ -60,7 +62,7 @@ class Planner:
     def review(self) -> None:
         """Nominate the scout's best candidate, if it has one, and plan again."""
         outcomes = int(self._status["outcomes"])
-        between = min(max(outcomes // 32, _LEAST_BETWEEN), _MOST_BETWEEN)
+        between = min(max(outcomes // 48, _LEAST_BETWEEN), _MOST_BETWEEN)
         self._status["review_at"] = outcomes + between
         if nominee := self._candidates.take_best(between, self._status["now"]):
             lesson = np.zeros(1, LESSON)
@@ -115,7 +117,7 @@ class Planner:
         self._status["tags"] = [*tags, *[0] * (MAX_NAMES - len(tags))]
         for row, term in zip(self._model.plan.rows[1:], terms, strict=False):
             row["id"] = term.id
-            row["seed"] = term.id if term.seed is None else term.seed
+            row["seed"] = term.seed
             row["slots"] = slots_of(term.traits, tags)
             row["level"] = term.level
             row["chain"] = term.chain
@@ -123,6 +125,9 @@ class Planner:
             row["is_retry"] = term.is_retry
             row["is_found"] = term.is_found
             row["has_merchant"] = MERCHANT in term.traits
+            row["may_be_private"] = (
+                row["spans"] and term.traits not in _HELD_BY_MERCHANT and not row["has_merchant"]
+            )
             row["first_v"] = term.prior.v_lasting
 
 

@@ -3,6 +3,7 @@
 A filter's state is the odds of each severity against healthy. Three are passing: two brownouts and
 an outage. A refusal lasts, as when an account is blocked or not set up. Each node has a filter too,
 for trouble at all acquirers at once, which is the issuer's or the merchant's and demotes nobody.
+While all is quiet, that one only follows the filter of the acquirer last used.
 
 A filter judges an outcome against what the payment's other filters expect, so the blame settles on
 the scope that explains the failures best. Its clock is when payments were made, not reported.
@@ -12,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from authroute.arrays.fading_sums import kept
+from authroute.arrays.fading_sums import Sums, kept
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES, Work
+from authroute.strategies.adaptive.path import merchant_step, place_of, sums_of
 from authroute.strategies.adaptive.terms import Level
 
 QUIET = 0.02  # lower odds are read as healthy
@@ -26,9 +28,11 @@ _REFUSAL_S = 45 * 86_400.0
 _ONSET_PER_OUTCOME = 2e-4
 _END_PER_OUTCOME = 0.003
 _REFUSAL_END_PER_OUTCOME = 0.0003
-_SHARED_ONSET = 0.15  # of an acquirer's own
+SHARED_ONSET = 0.15  # of an acquirer's own
 _TRICKLE = 0.05  # of outcomes that teach during an incident, so that a change for good is learned
 _SETTLING_OUTCOMES = 100
+_ALIAS_SHARE = 0.97
+_LEAST_ALIAS_TRAFFIC = 20.0
 
 # By level: the share of time spent at each passing severity, and the share that is refused.
 _USUAL = {
@@ -80,39 +84,45 @@ def believe(
 
 
 @kernel
-def assess(rows: Array, work: Work, depth: int, arms: int, time: float) -> SharedTrouble:
+def assess(evidence: Sums, work: Work, depth: int, arms: int, time: float) -> SharedTrouble:
     """Set each arm's chance of trouble and of being down, and what is left of its rate."""
+    rows = evidence.known.rows
     well = no_severe = shared_left = 1.0
-    for index in range(depth):
-        step = work.steps[index]
+    for step in work.steps[:depth]:
         if total(rows[step.node].odds) > QUIET:
             belief = step.shared_belief
             believe(belief, rows[step.node], time, 0.0, 0.0, 0.0)
             well *= 1 - total(belief)
             no_severe *= 1 - belief[SEVERE] - belief[DOWN]
             shared_left *= left_by(belief)
-    for number in range(arms):
-        arm = work.arms[number]
-        healthy = up = left = 1.0
-        worst = 0.0
-        for index in range(depth):
-            cell = work.cells[index, number]
-            if total(rows[cell.row].odds) > QUIET:
-                belief = work.steps[index].belief
-                believe(belief, rows[cell.row], time, 0.0, 0.0, 0.0)
+    for arm in work.arms[:arms]:
+        arm.trouble = arm.down = arm.worst = 0.0
+        arm.left = 1.0
+    for step in work.steps[:depth]:
+        row = np.int64(rows[step.node].sibling if step.level != Level.UNWATCHED else 0)
+        while row:
+            number = place_of(work, arms, rows[row].key) if total(rows[row].odds) > QUIET else -1
+            if number >= 0:
+                belief = step.belief
+                believe(belief, rows[row], time, 0.0, 0.0, 0.0)
                 # A brownout that is no worse than everyone's is not its own.
                 belief[MILD] *= well
                 belief[SEVERE] *= no_severe
-                healthy *= 1 - total(belief)
-                up *= 1 - belief[DOWN] - belief[REFUSED]
-                left *= left_by(belief)
-                if total(belief) > worst:
-                    worst = total(belief)
-                    arm.probes = cell.in_flight
-        arm.trouble = 1 - healthy
-        arm.down = 1 - up
-        arm.left = left
+                _add_trouble(
+                    work.arms[number], belief, sums_of(evidence, work, row, time).in_flight
+                )
+            row = np.int64(rows[row].sibling)
     return SharedTrouble(1 - well, shared_left)
+
+
+@kernel
+def _add_trouble(arm: Record, belief: Array, in_flight: float) -> None:
+    arm.trouble += (1 - arm.trouble) * total(belief)
+    arm.down += (1 - arm.down) * (belief[DOWN] + belief[REFUSED])
+    arm.left *= left_by(belief)
+    if total(belief) > arm.worst:
+        arm.worst = total(belief)
+        arm.probes = max(in_flight, 0.0)
 
 
 @kernel
@@ -127,18 +137,23 @@ def expect(
     trust = left = 1.0
     for index in range(depth):
         step = work.steps[index]
-        own = rows[work.cells[index, 0].row]
+        own = rows[step.used]
         step.is_watched = _is_watched(work, index) or total(own.odds) > QUIET
         if not step.is_watched:
             continue
         passing = PASSING_SHARES[step.level]
         believe(step.belief, own, time, 1.0, passing, REFUSED_SHARES[step.level] * freshness)
-        believe(step.shared_belief, rows[step.node], time, 1.0, _SHARED_ONSET * passing, 0.0)
-        doubted = (1 - _TRICKLE) * step.traffic / (step.traffic + _SETTLING_OUTCOMES)
+        seen = work.steps[0 if step.level == Level.LATE else index].traffic
+        doubted = (1 - _TRICKLE) * seen / (seen + _SETTLING_OUTCOMES)
         refused = step.belief[REFUSED]
         trust *= 1 - refused - doubted * (total(step.belief) - refused)
-        trust *= 1 - doubted * total(step.shared_belief)
-        left *= left_by(step.belief) * left_by(step.shared_belief)
+        left *= left_by(step.belief)
+        node = rows[step.node]
+        step.is_stirred = passing > 0 and max(total(own.odds), total(node.odds)) > QUIET
+        if step.is_stirred:
+            believe(step.shared_belief, node, time, 1.0, SHARED_ONSET * passing, 0.0)
+            trust *= 1 - doubted * total(step.shared_belief)
+            left *= left_by(step.shared_belief)
     return trust, left
 
 
@@ -150,17 +165,8 @@ def _is_watched(work: Work, index: int) -> bool:
         return False
     wider = work.steps[index - 1 if step.is_nested else 0]
     if step.level == Level.ACCOUNT or step.level == Level.LIMIT:
-        wider = work.steps[merchant_step(work)]
-    return not index or step.traffic < max(0.95 * wider.traffic, 20.0)
-
-
-@kernel
-def merchant_step(work: Work) -> int:
-    """Or 0, if the payment names no merchant."""
-    index = 0
-    while not work.steps[index].is_leaf:
-        index += 1
-    return index if work.steps[index].level == Level.MERCHANT else 0
+        wider = work.steps[merchant_step(work, index)]
+    return not index or step.traffic < max(_ALIAS_SHARE * wider.traffic, _LEAST_ALIAS_TRAFFIC)
 
 
 @kernel

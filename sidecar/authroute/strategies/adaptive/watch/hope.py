@@ -34,7 +34,7 @@ def hope_of(rows: Array, work: Work, depth: int, number: int, weight: float) -> 
 
 @kernel
 def weigh_hope(
-    rows: Array, work: Work, depth: int, arms: int, is_approved: bool, trust: float
+    rows: Array, work: Work, depth: int, arms: int, is_approved: bool, trust: float, credence: float
 ) -> None:
     """hope = max(0, hope + ln(the chance of this result if the idea is true / if it is not))"""
     used = work.arms[0]
@@ -46,7 +46,8 @@ def weigh_hope(
         rate = rate_of(used.log_odds, used.doubt)
         hoped = rate_of(rival + HOPED_LEAD, used.doubt)
         change = math.log(hoped / rate if is_approved else (1 - hoped) / (1 - rate))
-    for index in range(depth):
-        if work.steps[index].spans > DRIFT:
-            row = rows[work.cells[index, 0].row]
-            row.hope = min(max(row.hope + trust * change, 0.0), _MOST_HOPE)
+    for step in work.steps[:depth]:
+        if step.spans > DRIFT:
+            row = rows[step.used]
+            weight = trust * step.say * (credence if step.is_shared else 1.0)
+            row.hope = min(max(row.hope + weight * change, 0.0), _MOST_HOPE)

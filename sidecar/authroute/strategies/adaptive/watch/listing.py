@@ -1,5 +1,6 @@
 """Lists the incidents that the filters believe in."""
 
+import math
 from collections import defaultdict
 from itertools import combinations
 from typing import NamedTuple
@@ -15,10 +16,12 @@ from authroute.strategies.adaptive.traits import amounts_text, scope_of
 from authroute.strategies.adaptive.watch.filters import believe, total
 from authroute.strategies.base import Incident, Part, Scope
 
-_SURE = 0.75
+_DOUBT = 0.25
+_ACCOUNT_DOUBT = 0.04  # there are so many that some begin with a few declines by chance
 _LIKELY = 0.25
 _WELL = 0.1
 _MOST_LISTED = 1000
+_ACCOUNTS = Level.MERCHANT, Level.ACCOUNT, Level.LIMIT
 _FOUND = np.dtype(
     [
         ("acquirer", "u8"),
@@ -26,6 +29,8 @@ _FOUND = np.dtype(
         ("term", "u8"),
         ("values", "u8", (MOST_TRAITS,)),
         ("trouble", "f8"),
+        ("doubt", "f8"),  # the chance that it was healthy when last heard of
+        ("is_sure_alone", "?"),
         ("down", "f8"),
         ("is_shared", "?"),
     ]
@@ -46,6 +51,7 @@ _FIELD_OF_LEVEL = {
 
 class _Band(NamedTuple):
     number: int
+    doubt: float
     incident: Incident
 
 
@@ -54,19 +60,30 @@ def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
     rows = np.zeros(_MOST_LISTED, _FOUND)
     found = []
     limits: dict[tuple[int, Scope], list[_Band]] = defaultdict(list)
-    for row in rows[: _list(table, suspects, now, rows, np.zeros(len(SEVERITIES)))]:
-        if row["is_shared"] and not (row["level"] == Level.ALL and row["down"] > 0.5):
-            continue
+    rows = rows[: _list(table, suspects, now, rows, np.zeros(len(SEVERITIES)))]
+    is_shared = rows["is_shared"] & ~((rows["level"] == Level.ALL) & (rows["down"] > 0.5))
+    # The first accounts that an outage of a card type meets take some of the blame for it.
+    is_account = np.isin(rows["level"], _ACCOUNTS)
+    is_excused = (
+        is_account
+        & ~rows["is_sure_alone"]
+        & np.isin(rows["acquirer"], rows["acquirer"][~is_account])
+    )
+    for row in rows[~is_shared & ~is_excused]:
         scope = scope_of(traits_in(int(row["term"])), row["values"].tolist())
         if not scope and row["level"] != Level.ALL:
             scope = (Part(_FIELD_OF_LEVEL.get(row["level"], "other")),)
         severity = severity_of(row["down"], row["trouble"])
         incident = Incident(int(row["acquirer"]), scope, severity, float(row["trouble"]))
         if row["level"] == Level.LIMIT and row["term"]:
-            limits[incident.acquirer, scope[:-1]].append(_Band(int(row["values"][-1]), incident))
-        else:
+            limits[incident.acquirer, scope[:-1]].append(
+                _Band(int(row["values"][-1]), row["doubt"], incident)
+            )
+        elif row["level"] not in _ACCOUNTS or row["doubt"] < _ACCOUNT_DOUBT:
             found.append(incident)
-    found += map(_joined, limits.values())
+    for bands in limits.values():
+        if math.prod(band.doubt for band in bands) < _ACCOUNT_DOUBT:
+            found.append(_joined(bands))
     scopes = {(each.acquirer, frozenset(each.scope)) for each in found}
     return [each for each in found if not _lies_within(each, scopes)]
 
@@ -109,7 +126,8 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
             belief[MILD] *= no_mild
             belief[SEVERE] *= no_severe
             trouble = 1 - (1 - total(belief)) * (1 - row.support)
-            if total(belief) > _LIKELY and trouble > _SURE:
+            doubt = (1 - row.support) / (1 + total(row.odds))
+            if total(belief) > _LIKELY and trouble > 0.5 and doubt < _DOUBT:
                 own = out[count]
                 own.acquirer = row.key
                 own.level = level_of(suspect.key)
@@ -117,6 +135,8 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
                 for place in range(MOST_TRAITS):
                     own.values[place] = suspect.values[place]
                 own.trouble = trouble
+                own.doubt = doubt
+                own.is_sure_alone = 1 / (1 + total(row.odds)) < _ACCOUNT_DOUBT
                 own.down = trouble * (belief[DOWN] + belief[REFUSED]) / total(belief)
                 count += 1
             cell = row.sibling

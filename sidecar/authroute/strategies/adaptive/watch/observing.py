@@ -21,7 +21,7 @@ from authroute.strategies.adaptive.path import combined
 from authroute.strategies.adaptive.terms import MOST_TRAITS, Level, node_key
 from authroute.strategies.adaptive.traits import LAST_BAND, Trait
 from authroute.strategies.adaptive.watch.alarms import is_named, raise_alarm
-from authroute.strategies.adaptive.watch.filters import left_by, ratio, total, update
+from authroute.strategies.adaptive.watch.filters import SHARED_ONSET, left_by, ratio, total, update
 
 _LEAST_UNREACHED = 0.003  # how often a healthy acquirer cannot be reached, at least
 _MOST_RATE = 0.985
@@ -31,6 +31,7 @@ _ANSWER_PATIENCE_S = 1800.0
 _TIMEOUT_PATIENCE_S = 300.0
 _CORRECTION_S = 3000.0
 _SUSPECT = 0.3  # odds
+_LIKELY = 2.0
 _HIGHER_BANDS = 8
 _HIGHER_ODDS = 2.0
 
@@ -53,21 +54,28 @@ def observe(
     rate = min(1 / (1 + math.exp(math.sqrt(arm.doubt) - arm.log_odds)), _MOST_RATE)
     unreached = max(arm.unreached / (arm.answered + 100), _LEAST_UNREACHED)
     ratios = as_alarm(work.sums).log_ratios  # until the alarm is raised, they are no logarithms
-    for index in range(depth):
-        step = work.steps[index]
+    is_any_suspect = False
+    for step in work.steps[:depth]:
         if not step.is_watched:
             continue
-        for is_own in (False, True):
-            row = rows[work.cells[index, 0].row if is_own else step.node]
-            belief = step.belief if is_own else step.shared_belief
-            heard = min(row.watched, now)
-            late_s = 0.0 if step.level == Level.LATE else max(heard - made, 0.0)
-            others = min(left / left_by(belief), 1.0)
-            _judge(ratios, outcome, rate, others, unreached, late_s)
-            update(row, belief, ratios, max(heard, made))
-            if is_own and learner.alarms.sharing[0] and is_named(step.level):
-                raise_alarm(learner.alarms, work, step.key, row, made - heard, now)
-    _blame(model, learner, work, depth, outcome)
+        row = rows[step.used]
+        node = rows[step.node]
+        heard = min(row.watched, now)
+        late_s = 0.0 if step.level == Level.LATE else max(heard - made, 0.0)
+        if step.is_stirred:
+            _judge(ratios, outcome, rate, left / left_by(step.shared_belief), unreached, late_s)
+            update(node, step.shared_belief, ratios, max(min(node.watched, now), made))
+        _judge(ratios, outcome, rate, left / left_by(step.belief), unreached, late_s)
+        update(row, step.belief, ratios, max(heard, made))
+        is_any_suspect |= total(row.odds) > _SUSPECT or row.support > 0
+        if not step.is_stirred:
+            node.watched = row.watched
+            for severity in range(REFUSED):
+                node.odds[severity] = SHARED_ONSET * row.odds[severity]
+        if learner.alarms.sharing[0] and is_named(step.level):
+            raise_alarm(learner.alarms, work, step.key, row, made - heard, now)
+    if is_any_suspect:
+        _blame(model, learner, work, depth, outcome)
 
 
 @kernel
@@ -85,34 +93,30 @@ def _judge(
 
 @kernel
 def _blame(model: Model, learner: Learner, work: Work, depth: int, outcome: Record) -> None:
-    """Until more is known several scopes share the belief, so the likeliest is given all of it."""
+    """At first several scopes share the belief, so each likely one is given the others' too."""
     rows = model.evidence.known.rows
-    likeliest = -1
     most_odds = _SUSPECT
     healthy = 1.0
-    for index in range(depth):
-        step = work.steps[index]
-        if step.is_watched:
-            row = rows[work.cells[index, 0].row]
-            row.support = 0
-            odds = total(row.odds)
-            if odds > _SUSPECT and step.level != Level.LATE:
-                healthy /= 1 + odds
-                if odds > most_odds:
-                    likeliest = index
-                    most_odds = odds
-    if likeliest < 0 or not is_named(work.steps[likeliest].level):
-        return
-    step = work.steps[likeliest]
-    term = model.plan.rows[step.term]
-    row = rows[work.cells[likeliest, 0].row]
-    row.support = 1 - healthy * (1 + most_odds)
-    suspect = learner.suspects.rows[touch_node(learner.suspects, step.key)]
-    suspect.term = term.id
-    for place in range(MOST_TRAITS):
-        suspect.values[place] = work.values[term.slots[place]]
-    if step.level == Level.LIMIT and row.odds[REFUSED] > 1 and outcome.result == Result.DECLINED:
-        _doubt_higher_bands(model, work, term, row)
+    for step in work.steps[:depth]:
+        odds = total(rows[step.used].odds)
+        if step.is_watched and odds > _SUSPECT and step.level != Level.LATE:
+            healthy /= 1 + odds
+            most_odds = max(most_odds, odds)
+    for step in work.steps[:depth]:
+        row = rows[step.used]
+        odds = total(row.odds)
+        row.support = 0
+        if not (step.is_watched and is_named(step.level) and odds >= min(most_odds, _LIKELY)):
+            continue
+        row.support = 1 - healthy * (1 + odds)
+        term = model.plan.rows[step.term]
+        suspect = learner.suspects.rows[touch_node(learner.suspects, step.key)]
+        suspect.term = term.id
+        for place in range(MOST_TRAITS):
+            suspect.values[place] = work.values[term.slots[place]]
+        is_over_limit = step.level == Level.LIMIT and odds == most_odds and odds > 1
+        if is_over_limit and outcome.result == Result.DECLINED:
+            _doubt_higher_bands(model, work, term, row)
 
 
 @kernel

@@ -9,7 +9,7 @@ from authroute.arrays.fading_sums import kept
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.layout import Work
-from authroute.strategies.adaptive.watch.filters import merchant_step
+from authroute.strategies.adaptive.path import merchant_step
 
 _MEMORY_S = 6 * 3600.0
 _FIRST_HEFT = 25.0  # the others' residuals start out as 0, with this weight
@@ -18,18 +18,20 @@ _TOLERANCE = 0.01  # in squared log-odds
 
 
 @kernel
-def credence_of(rows: Array, work: Work, time: float, residual: float, weight: float) -> float:
+def credence_of(
+    rows: Array, work: Work, depth: int, time: float, residual: float, weight: float
+) -> float:
     """Notes this outcome too, and comes before the filters move `watched`.
 
     gap = R / H - R_others / H_others
     credence = 1 / (1 + max(0, gap^2 - SURE (1 / H + 1 / H_others)) / TOLERANCE)
     """
-    index = merchant_step(work)
-    root = rows[work.cells[0, 0].row]
+    index = merchant_step(work, depth)
+    root = rows[work.steps[0].used]
     _fade(root, time)
     credence = 1.0
     if index and work.steps[index].is_watched:
-        own = rows[work.cells[index, 0].row]
+        own = rows[work.steps[index].used]
         _fade(own, time)
         own_heft = own.heft + 1e-6
         other_heft = max(root.heft - own.heft, 0.0) + _FIRST_HEFT
