@@ -91,19 +91,25 @@ def table_over(rows: Array, used: int, max_keys: int) -> Table:
 
 
 @kernel
+def row_number(link: int) -> int:
+    """numba tests every index for a sign, unless it can tell that there is none."""
+    return np.int64(np.uint32(link))  # type: ignore[return-value]
+
+
+@kernel
 def find_node(table: Table, key: np.uint64) -> int:
-    node = table.buckets[_bucket(table, key)]
+    node = row_number(table.buckets[row_number(_bucket(table, key))])
     while node and table.rows[node].key != key:
-        node = table.rows[node].link
-    return int(np.int64(node))
+        node = row_number(table.rows[node].link)
+    return node
 
 
 @kernel
 def find_cell(table: Table, node: int, key: np.uint64) -> int:
-    cell = table.rows[node].sibling
+    cell = row_number(table.rows[node].sibling)
     while cell and table.rows[cell].key != key:
-        cell = table.rows[cell].sibling
-    return int(np.int64(cell))
+        cell = row_number(table.rows[cell].sibling)
+    return cell
 
 
 @kernel
@@ -123,7 +129,7 @@ def fetch_ahead(table: Table, keys: Array, places: Array, hops: int) -> None:
 def touch_node(table: Table, key: np.uint64) -> int:
     node = find_node(table, key)
     if not node:
-        node = _add_node(table, key)
+        node = row_number(_add_node(table, key))
     table.header[0].writes += 1
     table.rows[node].touched = table.header[0].writes
     mark_changed(table, node)
@@ -135,7 +141,7 @@ def touch_cell(table: Table, node: int, key: np.uint64) -> int:
     """`node` must come from `touch_node`."""
     cell = find_cell(table, node, key)
     if not cell:
-        cell = _add_cell(table, node, key)
+        cell = row_number(_add_cell(table, node, key))
     mark_changed(table, cell)
     return cell
 

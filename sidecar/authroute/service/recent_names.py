@@ -13,7 +13,7 @@ from authroute.payments.records import PAYMENT, VALUE_BITS
 from authroute.strategies.base import Part, Scope
 
 _MOST_BATCHES = 2048
-_MOST_PAYMENTS = 16_384
+_MOST_PAYMENTS = 4096
 _MOST_KNOWN = 10_000
 _TAGS = "tags"  # in place of a field: the names of attributes
 _SHIFT = int(VALUE_BITS)

@@ -28,7 +28,7 @@ from authroute.strategies.adaptive.path import (
     read_values,
     trace,
 )
-from authroute.strategies.adaptive.search.scouting import scout, sight
+from authroute.strategies.adaptive.search.scouting import may_scout, scout, sight
 from authroute.strategies.adaptive.teaching import Teaching, still_felt, teach
 from authroute.strategies.adaptive.terms import ROOT_KEY
 from authroute.strategies.adaptive.traits import Trait
@@ -141,7 +141,8 @@ def _learn_one(
     else:
         if outcome.result > Result.DECLINED:
             count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, trust)
-        scout(learner.candidates, work, trust * credence * weight, trust * credence * residual)
+        if may_scout(model.status.rows[1], made):
+            scout(learner.candidates, work, trust * credence * weight, trust * credence * residual)
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
     teaching = Teaching(count, weight, residual, trust, credence, now - made, is_landing)
     teach(model, work, depth, arms, payment, teaching)

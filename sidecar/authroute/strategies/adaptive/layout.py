@@ -97,6 +97,8 @@ _STATUS: Fields = [
     ("now", "f8"),  # see clock.py
     ("strays", "i8"),
     ("outcomes", "i8"),  # that this pod has taken in
+    ("scout_debt", "f8"),  # outcomes that it has looked at beyond its allowance
+    ("scouted", "f8"),  # when the latest payment that it looked at was made
     ("review_at", "i8"),  # a count of them
     ("terms", "i8"),  # in the plan
     ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot
@@ -105,7 +107,7 @@ _STATUS: Fields = [
 _PLANNED: Fields = [
     ("id", "u8"),
     ("seed", "u8"),
-    ("slots", "i8", (MOST_TRAITS,)),
+    ("slots", "u4", (MOST_TRAITS,)),
     ("level", "i8"),
     ("chain", "i8"),
     ("spans", "i8"),
@@ -121,7 +123,7 @@ _PLANNED: Fields = [
 # A combination that the scout is trying out.
 _CANDIDATE: Fields = [
     ("id", "u8"),
-    ("slots", "i8", (MOST_TRAITS,)),
+    ("slots", "u4", (MOST_TRAITS,)),
     ("is_tried", "?"),
     ("is_retry", "?"),
     ("evidence", "f8"),
@@ -134,11 +136,11 @@ _SUSPECT: Fields = [("term", "u8"), ("values", "u8", (MOST_TRAITS,))]
 _STEP = np.dtype(
     [
         ("key", "u8"),
-        ("term", "i8"),  # its place in the plan
+        ("term", "u4"),  # its place in the plan
         ("level", "i8"),
         ("spans", "i8"),
-        ("node", "i8"),
-        ("used", "i8"),  # the row of the cell that an outcome is for
+        ("node", "u4"),
+        ("used", "u4"),  # the row of the cell that an outcome is for
         ("is_nested", "?"),  # in the step before
         ("is_leaf", "?"),  # no step is nested in it
         ("is_shared", "?"),  # with other merchants
@@ -161,7 +163,7 @@ _STEP = np.dtype(
 # One acquirer at one step.
 _CELL = np.dtype(
     [
-        ("row", "i8"),
+        ("row", "u4"),
         ("outcomes", "f8"),
         ("in_flight", "f8"),
         ("weight", *_BY_SPAN),  # W
@@ -171,7 +173,8 @@ _CELL = np.dtype(
         ("effect", *_BY_SPAN),  # theta
         ("doubt", *_BY_SPAN),  # V
         ("sensitivity", *_BY_SPAN),  # g
-    ]
+    ],
+    align=True,
 )
 # One acquirer, over all steps.
 _ARM = np.dtype(

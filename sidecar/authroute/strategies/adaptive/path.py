@@ -4,7 +4,7 @@ import numpy as np
 
 from authroute.arrays.fading_sums import GRAIN_S, Sums, fade_into
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Table, fetch_ahead, find_node
+from authroute.arrays.table import Table, fetch_ahead, find_node, row_number
 from authroute.arrays.types import Array, Record
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.records import FIRST_TAG, tag_of
@@ -152,13 +152,13 @@ def line_up(table: Table, work: Work, arms: int) -> int:
     root = table.rows[find_node(table, np.uint64(ROOT_KEY))]
     least = _LEAST_SHARE * as_evidence(root.sums).outcomes
     given = arms
-    cell = np.int64(root.sibling)
+    cell = row_number(root.sibling)
     while cell and arms < MAX_OPTIONS:
         row = table.rows[cell]
         if place_of(work, given, row.key) < 0 and as_evidence(row.sums).outcomes > least:
             work.arms[arms].acquirer = row.key
             arms += 1
-        cell = np.int64(row.sibling)
+        cell = row_number(row.sibling)
     return arms
 
 
@@ -178,7 +178,7 @@ def gather(evidence: Sums, work: Work, depth: int, arms: int, now: float) -> Non
             continue
         for arm in range(arms):
             _clear(work.cells[index, arm])
-        row = np.int64(rows[step.node].sibling)
+        row = row_number(rows[step.node].sibling)
         while row:
             arm = place_of(work, arms, rows[row].key)
             if arm >= 0:
@@ -191,11 +191,11 @@ def gather(evidence: Sums, work: Work, depth: int, arms: int, now: float) -> Non
                 cell.total[LASTING] = sums.total
                 cell.weight[DRIFT] = max(sums.drift_weight, 0.0)
                 cell.total[DRIFT] = sums.drift_total
-            row = np.int64(rows[row].sibling)
+            row = row_number(rows[row].sibling)
 
 
 @kernel
-def sums_of(evidence: Sums, work: Work, row: int | np.int64, now: float) -> Record:
+def sums_of(evidence: Sums, work: Work, row: int, now: float) -> Record:
     """To be read at once: the next call may overwrite them."""
     held = evidence.known.rows[row]
     if now - held.at < GRAIN_S:

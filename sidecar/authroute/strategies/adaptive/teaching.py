@@ -90,8 +90,8 @@ def still_felt(work: Work, depth: int, weight_since: float) -> float:
     """The share of an outcome's pull that is left after others of this weight in all.
 
     With one term it would be whole, as its sums keep every outcome. With several, each has since
-    made up for the others' errors: 1 / (1 + weight_since (sum of u - the largest u)), where u is a
-    node's own variance times its share of the traffic.
+    made up for the others' errors: about 1 / (1 + weight_since (sum of u - the largest u) / 2)^2,
+    where u is a node's own variance times its share of the traffic.
     """
     doubt = largest = 0.0
     for index in range(depth):
@@ -101,7 +101,7 @@ def still_felt(work: Work, depth: int, weight_since: float) -> float:
             own = opening * (step.v[span] + opening * step.common_doubt[span]) * (1 - step.outside)
             doubt += own
             largest = max(largest, own)
-    return 1 / (1 + weight_since * (doubt - largest))
+    return 1 / (1 + weight_since * (doubt - largest) / 2) ** 2
 
 
 @kernel

@@ -11,6 +11,9 @@ from authroute.strategies.adaptive.path import attribute_id, attribute_key, comb
 from authroute.strategies.adaptive.traits import Trait
 
 _SIGHTINGS_FOR_A_NODE = 5
+_SCOUTED_PER_S = 200.0
+_LEAST_SCOUTED = 0.1  # the share of any further outcomes
+_MOST_DEBT = 50_000  # outcomes
 _VARIANCE = 0.015  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -36,6 +39,18 @@ def sight(model: Model, learner: Learner, work: Work, payment: Record) -> None:
             work.sums[:] = 0
             as_lesson(work.sums).outcomes = _SIGHTINGS_FOR_A_NODE
             add(learner.lessons, attribute_id(attribute), np.uint64(0), status.now, work.sums)
+
+
+@kernel
+def may_scout(status: Record, made: float) -> bool:
+    """In a flood of payments, such as a billing run, a sample tells enough."""
+    earned = _SCOUTED_PER_S * max(made - status.scouted, 0.0)
+    status.scouted = min(max(status.scouted, made), status.now)
+    status.scout_debt = max(status.scout_debt - earned - _LEAST_SCOUTED, 0.0)
+    if status.scout_debt >= _MOST_DEBT:
+        return False
+    status.scout_debt += 1
+    return True
 
 
 @kernel

@@ -15,6 +15,7 @@ import numpy as np
 
 from authroute.arrays.fading_sums import Sums, kept
 from authroute.arrays.jit import kernel
+from authroute.arrays.table import row_number
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES, Work
@@ -99,7 +100,7 @@ def assess(evidence: Sums, work: Work, depth: int, arms: int, time: float) -> Sh
         arm.trouble = arm.down = arm.worst = 0.0
         arm.left = 1.0
     for step in work.steps[:depth]:
-        row = np.int64(rows[step.node].sibling if step.level != Level.UNWATCHED else 0)
+        row = row_number(rows[step.node].sibling if step.level != Level.UNWATCHED else 0)
         while row:
             number = place_of(work, arms, rows[row].key) if total(rows[row].odds) > QUIET else -1
             if number >= 0:
@@ -111,7 +112,7 @@ def assess(evidence: Sums, work: Work, depth: int, arms: int, time: float) -> Sh
                 _add_trouble(
                     work.arms[number], belief, sums_of(evidence, work, row, time).in_flight
                 )
-            row = np.int64(rows[row].sibling)
+            row = row_number(rows[row].sibling)
     return SharedTrouble(1 - well, shared_left)
 
 
