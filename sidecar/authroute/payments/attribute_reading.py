@@ -1,7 +1,8 @@
 """Turns payments' attributes into digests and masked text, as reading.py does their fields."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
+from operator import getitem
 
 import numpy as np
 
@@ -38,30 +39,34 @@ def read_attributes(maps: Sequence[Mapping[str, str]], payments: Array, faults: 
         faults[np.array(counts) > MAX_ATTRIBUTES] = Reason.TOO_MANY_ATTRIBUTES
         allowed = [each if len(each) <= MAX_ATTRIBUTES else {} for each in maps]
         return read_attributes(allowed, payments, faults)
-    texts = list(chain.from_iterable([(name, each[name]) for each in maps for name in each]))
-    given = joined([texts], len(texts))
-    kept = np.empty(len(given) + len(maps), np.uint8)
-    return kept[: _read_all(given, np.array(counts), kept, payments, faults)].tobytes()
+    names = list(chain.from_iterable(maps))
+    values = list(map(getitem, chain.from_iterable(map(repeat, maps, counts)), names))
+    texts = joined([names], len(names)), joined([values], len(names))
+    kept = np.empty(sum(map(len, texts)) + len(maps), np.uint8)
+    return kept[: _read_all(*texts, np.array(counts), kept, payments, faults)].tobytes()
 
 
 @kernel
-def _read_all(given: Array, counts: Array, kept: Array, payments: Array, faults: Array) -> int:
-    start = to = 0
+def _read_all(
+    names: Array, values: Array, counts: Array, kept: Array, payments: Array, faults: Array
+) -> int:
+    name_start = value_start = to = 0
     for i, payment in enumerate(payments):
         own_bin = int(np.int64(payment.bin6)) if payment.bin6 else NO_BIN
         for _ in range(counts[i]):
-            name_end = end_of(given, start)
-            end = end_of(given, name_end + 1)
-            if max(name_end - start, end - name_end - 1) > MAX_TEXT_BYTES:
+            name_end = end_of(names, name_start)
+            value_end = end_of(values, value_start)
+            if max(name_end - name_start, value_end - value_start) > MAX_TEXT_BYTES:
                 faults[i] = Reason.FIELD_TOO_LONG
             else:
-                name, value_at = _read_text(given, start, name_end, own_bin, kept, to)
-                value, after = _read_text(given, name_end + 1, end, own_bin, kept, value_at)
+                name, middle = _read_text(names, name_start, name_end, own_bin, kept, to)
+                value, after = _read_text(values, value_start, value_end, own_bin, kept, middle)
                 if name and value:
                     tag = name % _TAGS + np.uint64(FIRST_TAG)
                     _insert(payment, tag << VALUE_BITS | mix(name, value) >> _TAG_BITS)
                     to = after
-            start = end + 1
+            name_start = name_end + 1
+            value_start = value_end + 1
         if faults[i]:  # its BIN may be unknown, and so which card is its own
             payment.attributes[:] = 0
         kept[to] = 0

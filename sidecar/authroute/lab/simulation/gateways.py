@@ -54,6 +54,7 @@ class Gateway:
     days: int = 21
     daily_payments: int = 11_000
     merchants: int = 30
+    largest_share: float = 0  # of the payments, which go to one merchant besides its usual ones
     acquirers: int = 3
     base_rate: float = 0.83
     # The standard deviation, in log-odds, of an acquirer's effect in each combination of fields.
@@ -101,6 +102,8 @@ class Gateway:
         issuer = draw(power_law(120, 0.9, 2), 2500)[card]
         country = draw(power_law(len(_COUNTRIES), 1.1, 2), 120)[issuer]
         merchant = draw(power_law(self.merchants, 0.9, 2))
+        if self.largest_share:
+            merchant[rng.random(_SEGMENTS) < self.largest_share] = 0
         is_converted = rng.random(_SEGMENTS) < rng.uniform(0, 0.9, self.merchants)[merchant]
         own_currency = draw((0.6, 0.3, 0.1), self.merchants)[merchant]
         is_stored = rng.random(_SEGMENTS) < rng.uniform(0, 0.8, self.merchants)[merchant] ** 2
@@ -199,6 +202,11 @@ GATEWAYS = {
         "1,200 small merchants, whose trade matters",
         merchants=1200,
         spreads={("attributes.mcc",): 0.22, ("merchant",): 0.12},
+    ),
+    "giant": Gateway(
+        "One merchant has most of the payments",
+        largest_share=0.8,
+        spreads={("merchant",): 0.12, ("attributes.wallet",): 0.15},
     ),
     "closed": Gateway(
         "Some of 300 merchants' accounts are closed", merchants=300, refusals={("merchant",): 0.07}

@@ -22,16 +22,16 @@ from authroute.strategies.adaptive.layout import (
 )
 from authroute.strategies.adaptive.path import (
     gather,
-    is_counted_in_flight,
+    is_probe,
     line_up,
     look_ahead,
     read_values,
     trace,
 )
-from authroute.strategies.adaptive.search.scouting import may_scout, scout, sight
+from authroute.strategies.adaptive.search.scouting import may_study, scout, sight
 from authroute.strategies.adaptive.teaching import Teaching, still_felt, teach
-from authroute.strategies.adaptive.terms import ROOT_KEY
-from authroute.strategies.adaptive.traits import Trait
+from authroute.strategies.adaptive.terms import CHAINED_TERMS, ROOT_KEY
+from authroute.strategies.adaptive.traits import Trait, read_traits
 from authroute.strategies.adaptive.watch.filters import assess, expect
 from authroute.strategies.adaptive.watch.hope import weigh_hope
 from authroute.strategies.adaptive.watch.observing import observe
@@ -56,7 +56,7 @@ def rank(model: Model, work: Work, payments: Array, options: Array) -> int:
             work.arms[number].acquirer = option.acquirer
         arms = line_up(table, work, len(candidates))
         read_values(model, work, payment)
-        depth = trace(model, work, now)
+        depth = trace(model, work, model.status.rows[1].terms, now)
         for step in work.steps[:depth]:
             step.node = find_node(table, step.key)
         gather(model.evidence, work, depth, arms, now)
@@ -75,12 +75,17 @@ def count_flights(model: Model, work: Work, payments: Array) -> None:
         now = follow(model.status.rows[1], payment.time, True)
         mark_changed(model.status, 1)
         count_reply(model.replies, work, payment.advised, now, 1.0, 0.0, 0.0)
-        read_values(model, work, payment)
+        terms = CHAINED_TERMS
+        read_traits(work.values, payment)
+        if is_probe(payment):
+            terms = model.status.rows[1].terms
+            read_values(model, work, payment)
+        depth = trace(model, work, terms, now)
         work.sums[:] = 0
         as_evidence(work.sums).in_flight = 1
-        for index in range(trace(model, work, now)):
-            if is_counted_in_flight(work.steps[index], payment):
-                add(model.evidence, work.steps[index].key, payment.advised, now, work.sums)
+        for step in work.steps[:depth]:
+            if step.is_taught:
+                add(model.evidence, step.key, payment.advised, now, work.sums)
 
 
 @kernel
@@ -130,6 +135,7 @@ def _learn_one(
     if _speaks_of_health(payment, outcome):
         observe(model, learner, work, depth, left, made, outcome)
     count = 1.0
+    is_studied = False
     heard = work.cells[0, 0].outcomes
     if outcome.note:
         # A correction moves the totals from a failure to its new result, at the failure's weight.
@@ -141,10 +147,20 @@ def _learn_one(
     else:
         if outcome.result > Result.DECLINED:
             count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, trust)
-        if may_scout(model.status.rows[1], made):
+        is_studied = may_study(model.status.rows[1], made)
+        if is_studied:
             scout(learner.candidates, work, trust * credence * weight, trust * credence * residual)
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
-    teaching = Teaching(count, weight, residual, trust, credence, now - made, is_landing)
+    teaching = Teaching(
+        count,
+        weight,
+        residual,
+        trust,
+        credence,
+        now - made,
+        is_landing,
+        is_studied or outcome.note > 0,
+    )
     teach(model, work, depth, arms, payment, teaching)
     outcome.note = _note(trust, credence, heard) if outcome.teaches else 0
 
@@ -159,7 +175,7 @@ def _work_out(
     root = table.rows[find_cell(table, find_node(table, np.uint64(ROOT_KEY)), outcome.acquirer)]
     read_values(model, work, payment)
     work.values[Trait.LATE.value] = min(root.watched, now) > made + _LATE_S
-    depth = trace(model, work, now)
+    depth = trace(model, work, model.status.rows[1].terms, now)
     for step in work.steps[:depth]:
         step.node = touch_node(table, step.key)
         step.used = touch_cell(table, step.node, outcome.acquirer)

@@ -97,8 +97,8 @@ _STATUS: Fields = [
     ("now", "f8"),  # see clock.py
     ("strays", "i8"),
     ("outcomes", "i8"),  # that this pod has taken in
-    ("scout_debt", "f8"),  # outcomes that it has looked at beyond its allowance
-    ("scouted", "f8"),  # when the latest payment that it looked at was made
+    ("study_debt", "f8"),  # outcomes that were studied beyond the allowance
+    ("studied", "f8"),  # when the latest of their payments was made
     ("review_at", "i8"),  # a count of them
     ("terms", "i8"),  # in the plan
     ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot

@@ -59,8 +59,8 @@ def combined(first: np.uint64, second: np.uint64, third: np.uint64) -> np.uint64
 
 
 @kernel
-def trace(model: Model, work: Work, now: float) -> int:
-    """Make a step of each term that applies to the values read. Returns how many there are.
+def trace(model: Model, work: Work, terms: int, now: float) -> int:
+    """Make a step of each of the first `terms` that applies to the values read. Returns how many.
 
     A merchant with much of the traffic has only a limited say in the nodes that it shares with
     others. To make up for that, it gets a second step for each of them, with a node of its own.
@@ -70,7 +70,7 @@ def trace(model: Model, work: Work, now: float) -> int:
     for is_private in (False, True):
         if is_private and say == 1:
             break
-        depth = _trace_plan(model, work, depth, is_private, say)
+        depth = _trace_plan(model, work, terms, depth, is_private, say)
         if not is_private:
             say = _say_of(model.evidence, work, depth, now)
     for step in work.steps[:depth]:
@@ -79,13 +79,15 @@ def trace(model: Model, work: Work, now: float) -> int:
 
 
 @kernel
-def _trace_plan(model: Model, work: Work, depth: int, is_private: bool, say: float) -> int:
+def _trace_plan(
+    model: Model, work: Work, terms: int, depth: int, is_private: bool, say: float
+) -> int:
     """In a combination that was found, "missing" is a value like any other."""
     is_retry = work.values[Trait.RETRY.value] > 0
     owner = work.values[MERCHANT] if is_private else np.uint64(0)
     chain = 0
     skipped_v = 0.0
-    for place in range(1, 1 + model.status.rows[1].terms):
+    for place in range(1, 1 + terms):
         term = model.plan.rows[place]
         first = work.values[term.slots[0]]
         second = work.values[term.slots[1]]
@@ -205,9 +207,9 @@ def sums_of(evidence: Sums, work: Work, row: int, now: float) -> Record:
 
 
 @kernel
-def is_counted_in_flight(step: Record, payment: Record) -> bool:
-    """Outside the chains only probes are, as the root's count stands in for the rest."""
-    return step.is_taught and (step.spans > DRIFT or payment.chance < 0.5)
+def is_probe(payment: Record) -> bool:
+    """Only probes are counted as in flight outside the chains, where the root's count stands in."""
+    return payment.chance < 0.5
 
 
 @kernel

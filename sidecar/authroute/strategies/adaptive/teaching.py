@@ -18,7 +18,7 @@ from authroute.strategies.adaptive.layout import (
     as_evidence,
     as_lesson,
 )
-from authroute.strategies.adaptive.path import is_counted_in_flight
+from authroute.strategies.adaptive.path import is_probe
 
 _SHARED_DRIFT = 0.8
 _FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
@@ -33,6 +33,7 @@ class Teaching(NamedTuple):
     credence: float  # of its merchant, as a witness to what holds for others
     age_s: float
     is_landing: bool  # it was counted as in flight to this acquirer
+    is_studied: bool  # for what it says of the terms
 
 
 @kernel
@@ -59,8 +60,10 @@ def teach(
         residual = (shared_trust if step.is_shared else trust) * teaching.residual
         for span in range(step.spans):
             _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
-            _note_variances(term, work, index, arms, span, shared_trust, teaching)
-        _note_use(term, work, index, outcomes, teaching.slope)
+            if teaching.is_studied:
+                _note_variances(term, work, index, arms, span, shared_trust, teaching)
+        if teaching.is_studied:
+            _note_use(term, work, index, outcomes, teaching.slope)
         for arm in range(arms if step.spans > DRIFT else 1):
             cell = work.cells[index, arm]
             if arm and abs(cell.sensitivity[LASTING]) < _LEAST_SENSITIVITY:
@@ -68,7 +71,7 @@ def teach(
             _clear(amounts)
             if arm == 0:
                 amounts.outcomes = outcomes
-                amounts.in_flight = -landed * is_counted_in_flight(step, payment)
+                amounts.in_flight = -landed if step.spans > DRIFT or is_probe(payment) else 0.0
             if step.spans > LASTING:
                 amounts.weight, amounts.total = _message(step, cell, LASTING, weight, residual)
             if step.spans > DRIFT:

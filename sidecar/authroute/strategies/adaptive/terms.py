@@ -139,6 +139,7 @@ _NAMED = (
     Term((VARIANT,), Level.VARIANT, _SIDE),
     Term((INTERACTION,), Level.INTERACTION, _SIDE),
 )
+CHAINED_TERMS = sum(term.chain != Chain.NONE for term in _NAMED)  # they come first
 _PLACED = {trait for term in _NAMED for trait in term.traits} | {trait_of("bin")}
 STANDING = (
     *_NAMED,

@@ -11,8 +11,8 @@ from authroute.strategies.adaptive.path import attribute_id, attribute_key, comb
 from authroute.strategies.adaptive.traits import Trait
 
 _SIGHTINGS_FOR_A_NODE = 5
-_SCOUTED_PER_S = 200.0
-_LEAST_SCOUTED = 0.1  # the share of any further outcomes
+_STUDIED_PER_S = 200.0
+_LEAST_STUDIED = 0.1  # the share of any further outcomes
 _MOST_DEBT = 50_000  # outcomes
 _VARIANCE = 0.015  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
@@ -42,14 +42,14 @@ def sight(model: Model, learner: Learner, work: Work, payment: Record) -> None:
 
 
 @kernel
-def may_scout(status: Record, made: float) -> bool:
-    """In a flood of payments, such as a billing run, a sample tells enough."""
-    earned = _SCOUTED_PER_S * max(made - status.scouted, 0.0)
-    status.scouted = min(max(status.scouted, made), status.now)
-    status.scout_debt = max(status.scout_debt - earned - _LEAST_SCOUTED, 0.0)
-    if status.scout_debt >= _MOST_DEBT:
+def may_study(status: Record, made: float) -> bool:
+    """In a flood of payments, such as a billing run, a sample tells enough of what matters."""
+    earned = _STUDIED_PER_S * max(made - status.studied, 0.0)
+    status.studied = min(max(status.studied, made), status.now)
+    status.study_debt = max(status.study_debt - earned - _LEAST_STUDIED, 0.0)
+    if status.study_debt >= _MOST_DEBT:
         return False
-    status.scout_debt += 1
+    status.study_debt += 1
     return True
 
 
