@@ -104,7 +104,6 @@ def test_equal_acquirers_stay_equal_when_one_is_corrected(first_result, batch, d
         first, second = gateway.estimates()
         gaps.append(first.rate - second.rate)
         assert first.outcomes + second.outcomes < 10_001
-    print([round(np.mean(gaps), 4)], np.round(np.mean(shares), 2), first_result, batch, delay)
     assert abs(np.mean(gaps)) < 0.015
     assert (0.15 if delay else 0.3) < np.mean(shares) < 0.8  # until then, they count as failures
 

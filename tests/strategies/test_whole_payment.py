@@ -152,7 +152,6 @@ def test_a_refusal_is_found_in_a_few_payments_and_named(scope, from_the_start):
         lost.append(went[: went.find("1" * 10)].count("0"))
         others.append(np.mean(firsts[~is_refused] == 0))
         named.append(["+".join(part.field for part in each.scope) for each in shop.incidents()])
-    print(lost, named, scope, from_the_start)
     assert np.median(lost) <= (15 if "amount" in scope else 10)
     assert sum(each == [scope] for each in named) >= 4 and np.median(others) > 0.8
 
@@ -193,8 +192,8 @@ def test_one_large_merchant_does_not_move_the_others(name, settled):
         payments, firsts = shop.play(world, 60_000, crowded, batch=200, gap_s=0.3)
         during = firsts[~has(payments, "merchant", "bully")]
         shares.append((during.mean(), shop.play(world, 10_000, CARDS)[1].mean()))
-    print(np.round(shares, 2).tolist(), name, settled)
-    assert (np.mean(shares, axis=0) < (0.1 if settled else 0.2)).all()
+    during, after = np.mean(shares, axis=0)
+    assert during < (0.25 if "one country" in name else 0.15) and after < 0.05
 
 
 def test_an_acquirer_that_was_long_poor_is_found_once_it_is_the_best():

@@ -77,7 +77,8 @@ def _patched(
             if len(rows) != capacity:  # it was resized, and this patch has it all
                 rows = lazy_zeros(capacity, rows.dtype)
         elif len(rows) < count:
-            rows = with_room(rows, counts.get(name, 0), max(rows_for(max_keys), 2 * count))
+            room = min(rows_for(max_keys), capacity)
+            rows = with_room(rows, counts.get(name, 0), max(room, 2 * count))
         numbers, changed = frame.parts[2 * index : 2 * index + 2]
         rows[np.frombuffer(numbers, "i4")] = np.frombuffer(changed, rows.dtype)
         patched[name] = rows

@@ -118,7 +118,8 @@ def _learn_one(
     model: Model, learner: Learner, work: Work, payment: Record, outcome: Record, made: float
 ) -> None:
     table = model.evidence.known
-    now = model.status.rows[1].now
+    status = model.status.rows[1]
+    now = status.now
     is_first_heard = not (outcome.note or payment.attempt)
     if is_first_heard:
         sight(model, learner, work, payment)
@@ -147,9 +148,10 @@ def _learn_one(
     else:
         if outcome.result > Result.DECLINED:
             count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, trust)
-        is_studied = may_study(model.status.rows[1], made)
+        is_studied = may_study(status, made)
         if is_studied:
-            scout(learner.candidates, work, trust * credence * weight, trust * credence * residual)
+            belief = trust * credence
+            scout(status, learner.candidates, work, belief * weight, belief * residual)
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
     teaching = Teaching(
         count,

@@ -99,6 +99,11 @@ _STATUS: Fields = [
     ("outcomes", "i8"),  # that this pod has taken in
     ("study_debt", "f8"),  # outcomes that were studied beyond the allowance
     ("studied", "f8"),  # when the latest of their payments was made
+    (
+        "swings",
+        "f8",
+        (MAX_OPTIONS,),
+    ),  # what the latest residuals share, by a digest of the acquirer
     ("review_at", "i8"),  # a count of them
     ("terms", "i8"),  # in the plan
     ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot

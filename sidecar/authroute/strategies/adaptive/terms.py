@@ -124,9 +124,9 @@ ROOT_KEY = 0x0DBD238973A2B148  # node_key(Level.ALL, 0, 1)
 
 # Acquirers are expected to differ most overall, and then by issuer, since the issuer decides.
 # Any one other trait most likely makes no difference, but may make a large one.
-_SIDE = Prior(0.0025, 0.07, spread=1.7)
-_AMOUNT = Prior(0.002, 0.01, spread=1.7)
-_TIME = Prior(0.0005, 0.003, spread=1.7)
+_SIDE = Prior(0.002, 0.07, spread=1.95)
+_AMOUNT = Prior(0.002, 0.01, spread=1.95)
+_TIME = Prior(0.0005, 0.003, spread=1.95)
 _FOUND = Prior(0.014, 0.004, spread=1.4)
 _NAMED = (
     Term((), Level.ALL, Prior(0.035, 2, 0.0012), Chain.CARD),

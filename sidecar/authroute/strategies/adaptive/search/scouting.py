@@ -14,6 +14,7 @@ _SIGHTINGS_FOR_A_NODE = 5
 _STUDIED_PER_S = 200.0
 _LEAST_STUDIED = 0.1  # the share of any further outcomes
 _MOST_DEBT = 50_000  # outcomes
+_SWING_GAIN = 0.2
 _VARIANCE = 0.015  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -54,13 +55,19 @@ def may_study(status: Record, made: float) -> bool:
 
 
 @kernel
-def scout(candidates: Table, work: Work, weight: float, residual: float) -> None:
+def scout(status: Record, candidates: Table, work: Work, weight: float, residual: float) -> None:
     """Each candidate tries to predict the model's residual from earlier ones like it.
 
     Its values and the acquirer pick a bucket and a sign, so that clashes cancel out. The bucket
     guesses x = sign S / (W + 1 / VARIANCE). Then G gains r x and I gains w x^2. Where the
     combination means nothing, G / sqrt(I) is a standard normal.
+
+    What an acquirer's latest residuals all share is taken out first, or any candidate would seem to
+    predict it. There is much of that in a rush, whose declines come back before its approvals.
     """
+    lane = work.arms[0].acquirer % np.uint64(len(status.swings))
+    residual -= weight * status.swings[lane]
+    status.swings[lane] += _SWING_GAIN * residual
     is_retry = work.values[Trait.RETRY.value] > 0
     for row in range(1, candidates.header[0].used):
         candidate = candidates.rows[row]

@@ -13,7 +13,7 @@ from authroute.strategies.adaptive.effects import rate_of
 from authroute.strategies.adaptive.layout import DRIFT, Work
 
 HOPED_LEAD = 0.25  # in log-odds
-_USUAL_ODDS = 0.0003
+_USUAL_ODDS = 0.0002
 _MOST_HOPE = 9.0
 _FULFILLED = 0.05  # lost with each outcome once it does lead
 
