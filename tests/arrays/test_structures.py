@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from authroute.arrays import recent_set as recent
 from authroute.arrays import table as tables
+from authroute.arrays.fading_sums import add, new_sums, sum_fields
 from authroute.arrays.hashing import mix
 
 ROW = tables.row_type([("count", "i8")])
@@ -50,3 +52,21 @@ def test_a_recent_set_holds_exactly_the_latest_records_of_each_digest(capacity, 
                 slot = recent.find_older(each, slot)
             latest = range(len(numbers))[-kept:]
             assert found[::-1] == [at for at in latest if numbers[at] == number]
+
+
+@given(st.floats(0, 500), st.floats(10, 1e5), st.floats(10, 1e5))
+def test_damped_sums_fade_as_a_kalman_filter_does_in_one_step_or_two(fill, first_s, second_s):
+    def faded(*times):
+        table = tables.new_table(tables.row_type(sum_fields(3)), 10)
+        sums = new_sums(table, [1e5, 2e4, 4e4], damped=2)
+        add(sums, key(1), np.uint64(0), 0.0, np.array([1.0, fill, 3.0]))
+        for time in times:
+            add(sums, key(1), np.uint64(0), time, np.zeros(3))
+        return table.rows["sums"][1].tolist()
+
+    whole_s = first_s + second_s
+    plain, left, total = faded(whole_s)
+    kept = np.exp(-whole_s / 4e4)
+    assert [plain, left, total] == pytest.approx(faded(first_s, whole_s), rel=1e-4, abs=1e-9)
+    assert plain == pytest.approx(np.exp(-whole_s / 1e5))
+    assert total / (1 + left) == pytest.approx(kept * 3 / (1 + fill), rel=1e-4)  # the mean

@@ -12,6 +12,7 @@ USUAL = {
     "simulate": analysis.simulate,
     "backtest": analysis.backtest,
     "regret": analysis.regret,
+    "gateways": analysis.gateway_regret,
     "outage": analysis.outage_cost,
     "fleet-regret": fleet.regret,
     "fleet-load": fleet.load,

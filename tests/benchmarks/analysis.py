@@ -11,6 +11,7 @@ import polars as pl
 from authroute.arrays.catalogue import Tables
 from authroute.config.schema import Config
 from authroute.lab.simulation import thesis
+from authroute.lab.simulation.gateways import GATEWAYS
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
 from authroute.payments.reasons import Result
@@ -74,7 +75,7 @@ def backtest():
 
 
 def regret(seed=201):
-    """On this project's own worlds, which no constant was fitted to."""
+    """On this project's own worlds, with a seed that no constant was fitted to."""
     ratios = []
     for name in (name for name in MARKETS if name not in ("full-scale", "right-order")):
         world = MARKETS[name].build(seed)
@@ -96,6 +97,29 @@ def regret(seed=201):
     yield "right-order: " + ", ".join(
         f"{100 * (r.best - r.routed[0]).sum() / 600_000:.3f}" for r in runs
     )
+
+
+def gateway_regret(seed=201):
+    """Beside the static order, and a Thompson sampler or a windowed UCB on its best key."""
+    keys = [], ["issuer_country"], ["issuer"], ["merchant"], ["merchant", "issuer_country"]
+    keys += ["merchant", "currency"], ["variant", "interaction"]
+    settings = ("thompson", {}), ("ucb", {"exploration": 0.1, "window": 1000})
+    peers = [
+        Config(strategy=s, key=key or ["company"], parameters=p)
+        for s, p in settings
+        for key in keys
+    ]
+    ratios = []
+    for name, gateway in GATEWAYS.items():
+        world = gateway.build(seed)
+        played = play(world, [Router(each, Tables(100_000)) for each in (Config(), *peers)], seed)
+        static, ours, *others = (
+            100 * (played.best - each).sum() / world.volumes.sum()
+            for each in (played.real, *played.routed)
+        )
+        ratios.append(ours / min(others))
+        yield f"{name:16} static {static:.3f}  keyed {min(others):.3f}  adaptive {ours:.3f}"
+    yield f"adaptive is {np.exp(np.log(ratios).mean()):.2f} of the best keyed bandit"
 
 
 def outage_cost():

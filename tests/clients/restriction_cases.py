@@ -30,11 +30,23 @@ deny = ["a", "b"]
 name = "shopper"
 match.rollout_id = "shopper-1"
 deny = "c"
+[[rules]]
+name = "wallets"
+match.attributes = {Wallet = ["Apple Pay", "googlepay"], three_ds = true}
+deny = "a"
+[[rules]]
+name = "gambling"
+match.attributes.mcc = 7995
+allow = "d"
 [points.tagline]
 mode = "off"
 options = ["a", "c"]
 """
-DRAINS = [("a", {"issuer": "Slow Bank"}), ("b", {"issuer_country": "fra", "bin": "60"})]
+DRAINS = [
+    ("c", {"attributes": {"Device": "TV"}}),
+    ("a", {"issuer": "Slow Bank"}),
+    ("b", {"issuer_country": "fra", "bin": "60"}),
+]
 UNSENT = {"acquirer": "b", "result": "RESULT_NOT_SENT"}
 
 # A payment, more of its request, and the order that "abcd" must get.
@@ -63,6 +75,18 @@ CASES = [
     ({"interaction": "CONTAUTH", "company": "\tCafé \xa0Ltd "}, {}, "a"),
     ({"interaction": "contauth", "company": "café  ltd"}, {}, "abcd"),
     ({"interaction": "contauth", "company": "Café  Ltd", "issuer_country": "BR"}, {}, ""),
+    *(
+        ({"attributes": {"wallet": "APPLEPAY", " Three_DS": flag}}, {}, "bcd")
+        for flag in ("yes", "Y", "true", "1")
+    ),
+    ({"attributes": {"wallet": "googlepay", "three_ds": "no"}}, {}, "abcd"),
+    ({"attributes": {"wallet": "googlepay"}}, {}, "abcd"),
+    ({"attributes": {"mcc": "7995"}}, {}, "d"),
+    ({"attributes": {"code": "7995", "mcc": ""}}, {}, "abcd"),
+    ({"attributes": {"mcc": "7995", "note": "x" * 200}}, {}, "d"),
+    ({"attributes": {"mcc": "7995", **dict.fromkeys("abcdefgh", "x")}}, {}, "d"),
+    ({"attributes": {"mcc": "7995"}, "bin": "x"}, {}, "d"),
+    ({"attributes": {"device": "tv"}}, {}, "abdc"),
     ({"variant": "amex"}, {}, "abcd"),
     ({"variant": "amex"}, {"attempt": 2}, "cd"),
     ({"variant": "amex"}, {"earlier": [UNSENT]}, "cd"),

@@ -1,6 +1,7 @@
 """The exchange, step by step, against a real Redis."""
 
 import dataclasses
+import itertools
 
 import pytest
 
@@ -123,3 +124,27 @@ def test_pods_learn_nearly_as_one(server):
     played = play(market.build(1), [Pods(1), Pods(8, server), Pods(8)], 1)
     single, fleet, isolated = (played.best.sum() - each.sum() for each in played.routed)
     assert fleet < 1.25 * single < isolated
+
+
+def test_a_combination_that_one_pod_finds_is_used_by_all(server):
+    one, two = Pod(server), Pod(server)
+    for _ in range(40):
+        for currency, device in itertools.product(("EUR", "USD"), ("phone", "tv")):
+            is_b_better = (currency == "EUR") == (device == "tv")
+            rates = {"a": 0.7, "b": 0.9} if is_b_better else {"a": 0.9, "b": 0.7}
+            one.teach(rates, 20, currency=currency, **{"attributes.device": device})
+    sync(one, two)
+    assert two.chances(currency="EUR", **{"attributes.device": "tv"})[1] > 0.95
+    assert two.chances(currency="USD", **{"attributes.device": "tv"})[0] > 0.95
+
+
+def test_redis_fades_sums_as_a_pod_does(server):
+    alone, one = Desk(), Pod(server)
+    for _ in range(5):
+        for desk in (alone, one):
+            desk.now += 86_400
+            desk.tell("AaBAB" * 200, bin="411111")
+        sync(one)
+    tables = [desk.router.shared()["/adaptive/effects"].sums.known for desk in (alone, one)]
+    expected, found = (table.rows["sums"][:200].sum(axis=0).tolist() for table in tables)
+    assert found == pytest.approx(expected, rel=0.03, abs=0.3)

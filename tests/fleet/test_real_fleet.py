@@ -1,12 +1,15 @@
 """Four real sidecars and a real Redis, under load from the Python client."""
 
+import json
 import random
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import redis
+from scipy.special import logit
 
 from authroute_client import Client
 from authroute_client.v1 import router_pb2 as api
@@ -153,3 +156,27 @@ def test_a_password_comes_from_the_environment_and_is_never_logged(new_sidecar):
         sidecar.restart().teach({"a": 1}, count=1)
         assert eventually(redis.Redis.from_url(server.url, password="hunter2").keys)
         assert b"hunter" not in sidecar.everything_written()
+
+
+def test_what_a_fleet_of_format_1_learned_carries_over(new_sidecar):
+    """Its pods were taught RATES, and that a is ten points worse at the shop `odd`."""
+    sample = json.loads(Path(__file__).with_name("format-1.json").read_text())
+    with Redis() as server:
+        for name, values in sample.items():
+            server.client.hset(
+                name, mapping={bytes.fromhex(v)[:8]: bytes.fromhex(v) for v in values}
+            )
+        for _ in range(2):  # the second has it from the first
+            pod = new_sidecar("--fleet", server.url).start()
+            for country, rates in RATES.items():
+                asked = "inspect", "-a", "a,b", "--country", country, "--merchant"
+                usual, odd = (
+                    {each["acquirer"]: each["rate"] for each in pod.ask(*asked, shop)["estimates"]}
+                    for shop in ("shop", "odd")
+                )
+                assert usual == pytest.approx(rates, abs=0.06)
+                assert (
+                    logit(odd["b"]) - logit(odd["a"]) > logit(usual["b"]) - logit(usual["a"]) + 0.1
+                )
+            eventually(lambda: server.client.hlen("authroute:1:sums:/adaptive/effects"))
+            server.client.delete(*sample)

@@ -100,7 +100,8 @@ def test_a_mistake_is_named():
 
 def test_the_demo_shows_a_gain():
     output = run("authroute", "demo").stdout
-    assert "alpha is down" in output
+    assert "alpha is down" in output and "attributes.three_ds" in output
+    assert "wallet" not in output and int(output.split("it sent alpha ")[1].split("%")[0]) < 15
     routed, static = (
         float(word[:-1])
         for word in output.split("In all:")[1].split("\n")[0].split()

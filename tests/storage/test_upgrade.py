@@ -99,6 +99,7 @@ def test_its_journal_is_explained_and_exported_beside_a_new_one(old, tmp_path):
     assert attempt["payment"] == old.expected["fields"] | {
         "id": "saved-unknown",
         "rollout_id": "shopper",
+        "attributes": {},
     }
     assert [each["stands"] for each in attempt["outcomes"]] == [False, True]
     run("authroute", "export", old.state, "--out", tmp_path / "out.parquet")

@@ -283,3 +283,13 @@ def test_a_retry_is_ranked_by_who_declined_and_with_what():
         assert np.mean(names == twin[first]) < 0.05
         assert payments["rate"].mean() == pytest.approx(0.45, abs=0.07)
         assert retries(first, 2, 200)[0]["rate"].mean() < 0.04
+
+
+def test_a_large_effect_of_one_attribute_is_credited_to_it_in_full():
+    shop = Shop()
+    for _ in range(30):
+        shop.teach({"a": 0.9, "b": 0.6}, 100, **FULL | {"attributes.three_ds": "no"})
+        shop.teach({"a": 0.6, "b": 0.9}, 100, **FULL | {"attributes.three_ds": "yes"})
+    rates = [each.rate for each in shop.estimates(**FULL | {"attributes.three_ds": "yes"})]
+    assert rates == pytest.approx([0.6, 0.9], abs=0.05)
+    assert shop.main_factors()[0] == {PREFIX}

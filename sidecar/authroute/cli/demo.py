@@ -25,7 +25,7 @@ _BAR = 24
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it, as SVG."
 )
 def command(plot: Path | None) -> None:
-    """Watch a real sidecar route simulated traffic through an outage."""
+    """Watch a real sidecar route simulated traffic: it finds what matters, and an outage."""
     terminal.check_output(plot)
     with _sidecar() as stub:
         terminal.say(
@@ -34,9 +34,10 @@ def command(plot: Path | None) -> None:
             "beta.",
         )
         minutes = list(demo.drive(stub))
+        factors = stub.GetStats(api.GetStatsRequest(), timeout=10).factors
     rows = []
     for start in range(0, len(minutes), 10):
-        share, routed, static = demo.totals(minutes[start : start + 10])
+        share, _, routed, static = demo.totals(minutes[start : start + 10])
         bar = "█" * round(_BAR * share) + "░" * (_BAR - round(_BAR * share))
         note = "alpha is down" if start in demo.OUTAGE_MINUTES else ""
         rows.append(
@@ -47,11 +48,21 @@ def command(plot: Path | None) -> None:
     )
     calm = [each for minute, each in enumerate(minutes) if minute not in demo.OUTAGE_MINUTES]
     for name, part in ("In all", minutes), ("Outside the outage", calm):
-        _, routed, static = demo.totals(part)
+        *_, routed, static = demo.totals(part)
         terminal.say(
             f"{name}: {routed:.1%} approved, against {static:.1%} with the static order "
             "(simulated)."
         )
+    late = demo.totals(minutes[-30:])
+    terminal.say(
+        "",
+        "Alpha is poor at payments over €100 with 3DS, on every BIN, and authroute was not told.",
+        f"In the last half hour it sent alpha {late.hard_to_alpha:.0%} of those, and "
+        f"{late.to_alpha:.0%} of all payments. It found that these matter:",
+    )
+    terminal.show_table(
+        ["fields", "typical gap, points"], [[each.scope, f"{each.points:.1f}"] for each in factors]
+    )
     if plot:
         demo.draw(minutes, plot)
     terminal.say(

@@ -1,4 +1,7 @@
-"""The demo's traffic. Alpha is better for most cards, and fails for a while."""
+"""The demo's traffic. Alpha is better for most cards, and fails for a while.
+
+It is also poor at large payments with 3DS, on any card, which no routing by BIN could find.
+"""
 
 import queue
 from collections.abc import Iterator, Sequence
@@ -7,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from authroute.arrays.types import Array
 from authroute.lab.simulation.world import START_S
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterStub
@@ -20,12 +24,22 @@ _ACQUIRERS = ("alpha", "beta")
 _COUNTRIES = ("US", "DE", "BR")
 _SHARES = (0.5, 0.25, 0.25)
 _RATES = np.array([(0.88, 0.84), (0.86, 0.83), (0.74, 0.84)])
+_WALLETS = ("none", "applepay", "googlepay")  # which make no difference
+_LARGE_MINOR = 10_000
+_HARD_LOSS = 0.2
 
 
 class Minute(NamedTuple):
     to_alpha: float
+    hard_to_alpha: float  # of the large payments with 3DS
     approved: float
     static_approved: float  # the same payments, with the same luck
+
+
+class _Step(NamedTuple):
+    payments: list[api.Payment]
+    is_hard: Array
+    approves: Array  # [payment, acquirer]
 
 
 def drive(stub: RouterStub) -> Iterator[Minute]:
@@ -34,22 +48,19 @@ def drive(stub: RouterStub) -> Iterator[Minute]:
     requests = queue.SimpleQueue[api.ExchangeRequest | None]()
     responses = stub.Exchange(iter(requests.get, None))
     for minute in range(_MINUTES):
-        rates = _RATES * (minute not in OUTAGE_MINUTES, 1)
-        sums = np.zeros(3)
+        rows = []
         for second in range(60 * minute, 60 * minute + 60, _STEP_S):
             now = 1000 * (START_S + second)
-            countries = rng.choice(3, _PER_STEP, p=_SHARES)
+            step = _step(rng, second, minute in OUTAGE_MINUTES)
             message = api.ExchangeRequest(outcomes=outcomes)
-            for number, country in enumerate(countries):
-                card = str(410_000 + 100 * country + rng.integers(30))
-                payment = api.Payment(
-                    id=f"{second}-{number}", issuer_country=_COUNTRIES[country], bin=card
-                )
+            for payment in step.payments:
                 message.routes.add(payment=payment, acquirers=_ACQUIRERS, time_unix_ms=now)
             requests.put(message)
-            approves = rng.random((_PER_STEP, 1)) < rates[countries]
             outcomes = []
-            for decision, would in zip(next(responses).routes, approves, strict=True):
+            decisions = next(responses).routes
+            for decision, is_hard, would in zip(
+                decisions, step.is_hard, step.approves, strict=True
+            ):
                 acquirer = decision.acquirers[0]
                 is_approved = would[_ACQUIRERS.index(acquirer)]
                 result = api.RESULT_APPROVED if is_approved else api.RESULT_DECLINED
@@ -58,9 +69,35 @@ def drive(stub: RouterStub) -> Iterator[Minute]:
                         token=decision.token, acquirer=acquirer, result=result, time_unix_ms=now
                     )
                 )
-                sums += acquirer == "alpha", is_approved, would[0]
-        yield Minute(*sums / (PAYMENTS / _MINUTES))
+                rows.append((acquirer == "alpha", is_hard, is_approved, would[0]))
+        to_alpha, hard, approved, static = np.array(rows).T
+        yield Minute(to_alpha.mean(), to_alpha[hard].mean(), approved.mean(), static.mean())
     requests.put(None)
+
+
+def _step(rng: np.random.Generator, second: int, is_alpha_down: bool) -> _Step:
+    countries = rng.choice(len(_COUNTRIES), _PER_STEP, p=_SHARES)
+    amounts_minor = rng.lognormal(8.8, 0.9, _PER_STEP).astype(int)
+    has_3ds = rng.random(_PER_STEP) < 0.5
+    payments = [
+        api.Payment(
+            id=f"{second}-{number}",
+            issuer_country=_COUNTRIES[country],
+            bin=str(410_000 + 100 * country + rng.integers(30)),
+            amount_minor=amounts_minor[number],
+            currency="EUR",
+            attributes={
+                "three_ds": "yes" if has_3ds[number] else "no",
+                "wallet": _WALLETS[rng.integers(len(_WALLETS))],
+            },
+        )
+        for number, country in enumerate(countries)
+    ]
+    is_hard = has_3ds & (amounts_minor > _LARGE_MINOR)
+    rates = _RATES[countries]
+    rates[is_hard, 0] -= _HARD_LOSS
+    rates[:, 0] *= not is_alpha_down
+    return _Step(payments, is_hard, rng.random((_PER_STEP, 1)) < rates)
 
 
 def totals(minutes: Sequence[Minute]) -> Minute:
@@ -70,13 +107,15 @@ def totals(minutes: Sequence[Minute]) -> Minute:
 def draw(minutes: Sequence[Minute], path: Path) -> None:
     from authroute.lab.page import COLOURS, drawing
 
-    share, routed, static = 100 * np.array(minutes).T
+    share, hard_share, routed, static = 100 * np.array(minutes).T
     with drawing(path, 1, 2, 2.5) as (rates, shares):
         rates.plot(static, color=COLOURS[-1], label="static order")
         rates.plot(routed, label="authroute")
         rates.set(title="Approved, % (simulated)", ylim=(-3, 100))
         rates.legend(loc="lower right")
-        shares.plot(share)
+        shares.plot(share, label="all payments")
+        shares.plot(hard_share, label="over €100 with 3DS")
+        shares.legend(loc="center right", bbox_to_anchor=(1, 0.3))
         shares.set(title="Sent to alpha, %", ylim=(-3, 100))
         for axes in (rates, shares):
             axes.axvspan(

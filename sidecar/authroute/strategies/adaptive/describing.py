@@ -84,13 +84,13 @@ class Account:
 
 
 def main_factors(model: Model, lessons: dict[int, Record]) -> list[Factor]:
-    """Two acquirers' effects differ by sqrt(2) times the size of one."""
+    """The root mean square, over the payments that it applies to, of the gap that each makes."""
     squares: dict[Scope, float] = defaultdict(float)
     for term_id in model.plan.rows["id"][1 : 1 + model.status.rows[1]["terms"]].tolist():
         lesson = lessons.get(term_id)
         if lesson is not None and lesson["outcomes"] >= _LEAST_OUTCOMES:
             squares[scope_of(traits_in(term_id))] += lesson["gaps"] / lesson["outcomes"]
-    factors = [Factor(scope, 100 * math.sqrt(2 * max(s, 0))) for scope, s in squares.items()]
+    factors = [Factor(scope, 100 * math.sqrt(max(s, 0))) for scope, s in squares.items()]
     return _largest(factors, _LEAST_MAIN_POINTS)
 
 

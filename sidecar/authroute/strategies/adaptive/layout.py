@@ -68,7 +68,7 @@ LESSON = np.dtype(
         ("outcomes", "f8"),
         ("nominations", "f8"),  # by a scout
         ("variety", "f8"),  # the sum of the shares of traffic that lay outside their nodes
-        ("gaps", "f8"),  # the sum of its squared effects on the rate, less what chance would give
+        ("gaps", "f8"),  # the sum of the squared gaps that it makes between acquirers' rates
         ("v_information", *_BY_SPAN),  # I
         ("v_evidence", *_BY_SPAN),  # G
         ("c_information", *_BY_SPAN),

@@ -63,7 +63,7 @@ def teach(
             if teaching.is_studied:
                 _note_variances(term, work, index, arms, span, shared_trust, teaching)
         if teaching.is_studied:
-            _note_use(term, work, index, outcomes, teaching.slope)
+            _note_use(term, work, index, arms, outcomes, teaching.slope)
         for arm in range(arms if step.spans > DRIFT else 1):
             cell = work.cells[index, arm]
             if arm and abs(cell.sensitivity[LASTING]) < _LEAST_SENSITIVITY:
@@ -189,18 +189,35 @@ def _note_variances(
 
 
 @kernel
-def _note_use(term: Record, work: Work, index: int, outcomes: float, slope: float) -> None:
-    """Where a term has no effect, chance alone makes the square of its own part v o (1 - o)."""
+def _note_use(
+    term: Record, work: Work, index: int, arms: int, outcomes: float, slope: float
+) -> None:
     step = work.steps[index]
-    cell = work.cells[index, 0]
     lesson = as_lesson(term.lesson)
     if step.is_shared or term.has_merchant:  # or else it is the same term's second step
         lesson.outcomes += outcomes
         lesson.variety += outcomes * step.outside
-    if step.spans:
-        own = step.v[LASTING] * cell.pull[LASTING]
-        chance = step.v[LASTING] * cell.opening[LASTING] * (1 - cell.opening[LASTING])
-        lesson.gaps += outcomes * slope * slope * (own * own - chance)
+    if step.spans and arms > 1:
+        lesson.gaps += outcomes * slope * slope * _squared_gap(work, index, arms)
+
+
+@kernel
+def _squared_gap(work: Work, index: int, arms: int) -> float:
+    """The mean square of what this node puts between two acquirers: twice the own parts' variance.
+
+    Where a term has no effect, chance alone makes the square of an own part v o (1 - o).
+    """
+    step = work.steps[index]
+    total = squares = chance = 0.0
+    for arm in range(arms):
+        cell = work.cells[index, arm]
+        own = 0.0
+        for span in range(step.spans):
+            own += step.v[span] * cell.pull[span]
+            chance += step.v[span] * cell.opening[span] * (1 - cell.opening[span])
+        total += own
+        squares += own * own
+    return 2 * ((squares - total * total / arms) / (arms - 1) - chance / arms)
 
 
 @kernel

@@ -6,7 +6,7 @@ from authroute.arrays.types import Array
 from authroute.strategies.adaptive.layout import DRIFT, LASTING
 from authroute.strategies.adaptive.terms import Prior
 
-_STEPS = 0.7 * np.arange(-6, 7)  # of ln u, about the prior's median
+_STEPS = 0.7 * np.arange(-6, 13)  # of ln u, about the prior's median
 _BOLDNESS = 1.3
 _COMMON_SPREAD = 1.0
 _LEAST_SHARE = 0.02
