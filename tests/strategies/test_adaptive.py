@@ -56,10 +56,8 @@ def test_a_new_bin_starts_from_its_relatives_and_missing_fields_are_harmless():
     for fields in ({"issuer": "w", "bin": "599999"}, {"bin": "52222299"}, {"merchant": "new"}):
         assert desk.chances(issuer_country="BR", **fields)[1] > 0.9
     estimate = desk.estimates(issuer_country="BR", issuer="w", bin="522222")[1]
-    assert estimate.low < 0.9 < estimate.high < estimate.low + 0.1 and estimate.level in (
-        "issuer",
-        "bin",
-    )
+    assert estimate.low < 0.9 < estimate.high < estimate.low + 0.1
+    assert estimate.level[0].field in ("issuer", "bin")
 
 
 def test_an_acquirer_is_not_credited_for_easy_traffic():

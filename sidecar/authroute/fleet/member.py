@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared, loose_row
+from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared, adopt, loose_row
 from authroute.arrays.types import Array
 from authroute.fleet import rows
 from authroute.routing.commands import MAX_COMMANDS, Command
@@ -186,5 +186,7 @@ def warm_up(router: Router) -> None:
     """Compile the exchange's kernels."""
     for name, shared in router.shared().items():
         pool = _Pool(name, shared)
+        if shared.forerunner:
+            adopt(shared.sums.known, np.zeros(0, loose_row(len(shared.sums.fade))))
         pool.offer(0.0)
         list(pool.take([b"", b"0", 0, 0], 0.0, 0.0))

@@ -115,7 +115,7 @@ def draw(minutes: Sequence[Minute], path: Path) -> None:
         rates.legend(loc="lower right")
         shares.plot(share, label="all payments")
         shares.plot(hard_share, label="over €100 with 3DS")
-        shares.legend(loc="center right", bbox_to_anchor=(1, 0.3))
+        shares.legend(loc="upper right")
         shares.set(title="Sent to alpha, %", ylim=(-3, 100))
         for axes in (rates, shares):
             axes.axvspan(

@@ -22,15 +22,6 @@ class OpenTable(Protocol):
     def __call__(self, name: str, fields: Fields, max_keys: int | None = None, /) -> Table: ...
 
 
-class Estimate(NamedTuple):
-    rate: float
-    low: float  # a 95% interval
-    high: float
-    outcomes: float
-    level: str
-    incident: str = ""
-
-
 class Part(NamedTuple):
     """One field of a scope. State holds only digests, so the caller finds their texts."""
 
@@ -40,6 +31,15 @@ class Part(NamedTuple):
 
 
 Scope = tuple[Part, ...]  # empty for all payments
+
+
+class Estimate(NamedTuple):
+    rate: float
+    low: float  # a 95% interval
+    high: float
+    outcomes: float
+    level: str | Scope  # where most of the evidence comes from
+    incident: str = ""
 
 
 class Incident(NamedTuple):

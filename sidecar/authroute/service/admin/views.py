@@ -139,11 +139,15 @@ def inspect(core: Core, request: api.RouteRequest) -> api.InspectResponse:
     response = api.InspectResponse(
         rule=router.policies.names[policy], strategy=router.policies.engines[engine].strategy
     )
+    likeliest = options["chance"].max()
     ranked = sorted(
         zip(options[0], estimates, strict=True),
-        key=lambda pair: (pair[0]["constraint"], -pair[0]["chance"], -pair[0]["score"]),
+        key=lambda pair: (pair[0]["constraint"], pair[0]["chance"] < likeliest, -pair[0]["score"]),
     )
     for option, estimate in ranked:
+        if not isinstance(estimate.level, str):
+            ((level, _),) = core.names.describe([estimate.level], [routes])
+            estimate = estimate._replace(level=level)
         response.estimates.add(
             acquirer=menu[option["offered_at"]],
             chance=option["chance"] if decisions["length"][0] else 0,

@@ -10,10 +10,11 @@ import numpy as np
 from authroute.arrays.fading_sums import Shared
 from authroute.arrays.types import Array
 from authroute.strategies.adaptive import batch, describing, format_1
-from authroute.strategies.adaptive.layout import new_work, open_learner, open_model
+from authroute.strategies.adaptive.layout import open_learner, open_model
 from authroute.strategies.adaptive.search.planning import Planner
 from authroute.strategies.adaptive.watch import listing
 from authroute.strategies.adaptive.watch.alarms import hear_alarms
+from authroute.strategies.adaptive.work import new_work
 from authroute.strategies.base import Estimate, Factor, Incident, OpenTable, Strategy
 from authroute.strategies.settings import Settings
 

@@ -12,14 +12,7 @@ from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.clock import follow
 from authroute.strategies.adaptive.effects import estimate, rate_of, slope
-from authroute.strategies.adaptive.layout import (
-    LASTING_S,
-    REPLIES_S,
-    Learner,
-    Model,
-    Work,
-    as_evidence,
-)
+from authroute.strategies.adaptive.layout import LASTING_S, REPLIES_S, Learner, Model, as_evidence
 from authroute.strategies.adaptive.path import (
     gather,
     is_probe,
@@ -37,6 +30,7 @@ from authroute.strategies.adaptive.watch.hope import weigh_hope
 from authroute.strategies.adaptive.watch.observing import observe
 from authroute.strategies.adaptive.watch.replies import count_reply, read_replies
 from authroute.strategies.adaptive.watch.witnesses import credence_of
+from authroute.strategies.adaptive.work import Work
 
 _LATE_S = 120.0
 _FRESH_S = 3600.0

@@ -5,10 +5,11 @@ import math
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.effects import rate_of, slope
-from authroute.strategies.adaptive.layout import DRIFT, LASTING, Work
+from authroute.strategies.adaptive.layout import DRIFT, LASTING
 from authroute.strategies.adaptive.watch.filters import SharedTrouble
 from authroute.strategies.adaptive.watch.hope import HOPED_LEAD, hope_of
 from authroute.strategies.adaptive.watch.replies import best_reply_share, caution
+from authroute.strategies.adaptive.work import Work
 
 _OPTIMISM = 1.35
 _LASTING_HORIZON = 0.6

@@ -8,10 +8,11 @@ import numpy as np
 from authroute.arrays.types import Array, Record
 from authroute.statistics.proportions import Z_95
 from authroute.strategies.adaptive.effects import slope
-from authroute.strategies.adaptive.layout import LASTING, Model, Work
+from authroute.strategies.adaptive.layout import LASTING, Model
 from authroute.strategies.adaptive.terms import Chain, traits_in
 from authroute.strategies.adaptive.traits import scope_of
 from authroute.strategies.adaptive.watch.listing import severity_of
+from authroute.strategies.adaptive.work import Work
 from authroute.strategies.base import Estimate, Factor, Scope
 
 _LEAST_DECIDING_POINTS = 0.1
@@ -64,7 +65,7 @@ class Account:
             min(low, rate),
             max(high, rate),
             float(self._cells[witness, number]["outcomes"]),
-            "+".join(part.field.rstrip(".") for part in self._scope(witness)) or "all",
+            self._scope(witness),
             incident if arm["trouble"] > 0.5 else "",
         )
 

@@ -9,7 +9,8 @@ import math
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
-from authroute.strategies.adaptive.layout import DRIFT, LASTING, Work
+from authroute.strategies.adaptive.layout import DRIFT, LASTING
+from authroute.strategies.adaptive.work import Work
 
 FIRST_LOG_ODDS = 1.0
 _TAIL = 0.25  # how far a node's own evidence may stretch its variances

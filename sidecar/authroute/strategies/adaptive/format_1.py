@@ -4,6 +4,8 @@ Format 1 kept each node's approvals apart from its acquirers' effects. Retries h
 level, of which only the root's carries over.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from authroute.arrays.fading_sums import Forerunner, loose_row, sum_fields
@@ -28,63 +30,89 @@ _CELL = np.dtype(
     ]
 )
 _LEVELS = 9
+_GUESS = 0.8
 _GUESS_OUTCOMES = 2.0
 _GUESS_WEIGHT = 2.0
 _WITNESS_WEIGHT = 50.0  # what a node's approvals alone may weigh, against the levels above
 _DRIFT_VARIANCE = 0.008
 
 
+class _Keys(NamedTuple):
+    """Old rows, each beside the sums of its node."""
+
+    rows: Array
+    level: Array
+    node_number: Array
+    nodes: Array
+    cells: Array  # zeros in a node's row
+
+    def over_node(self, values: Array) -> Array:
+        """For each row, the sum over all the rows of its key."""
+        return np.bincount(self.node_number, values)[self.node_number]
+
+
 def _carry_keys(old: Array, root: Array) -> Array:
-    """W stays that of the comparison, and S / W becomes the acquirer's whole log-odds there."""
-    old = np.concatenate([root, old[old["key"] != ROOT_KEY]])
-    is_node = old["cell"] == 0
-    node_of = np.cumsum(is_node) - 1
-    nodes = np.ascontiguousarray(old["sums"][is_node]).view(_NODE)[node_of, 0]
-    cells = np.where(is_node[:, None], 0, old["sums"]).view(_CELL)[:, 0]
-    level = old["key"] >> np.uint64(60)
-    is_side = level > Level.BIN8
+    """W stays that of the comparison, and S / W becomes the acquirer's theta there."""
+    keys = _read(np.concatenate([root, old[old["key"] != ROOT_KEY]]))
+    cells = keys.cells
+    is_node = keys.rows["cell"] == 0
+    is_retry = (keys.level == Level.ALL) & (keys.rows["key"] != ROOT_KEY)
+    has_drift = (keys.level <= Level.MERCHANT) & ~is_retry
+    # Off the cards' chain, `use` was a residual and no count.
+    used = np.maximum(np.where(keys.level > Level.BIN8, cells["slow_weight"], cells["use"]), 0)
+    share = used / (keys.over_node(used) + 1e-12)
+    outcomes = keys.nodes["outcomes"] * np.where(is_node, 1, share)
+    effect, slope = _effects(keys, share, is_retry)
 
-    def by_node(values: Array) -> Array:
-        return np.bincount(node_of, values)[node_of]
-
-    count = np.maximum(nodes["outcomes"], 1e-9)
-    used = np.maximum(np.where(is_side, cells["slow_weight"], cells["use"]), 0)
-    share = used / (by_node(used) + 1e-12)
-    usual = np.clip(nodes["approvals"][0] / count[0], 0.01, 0.99) if len(root) else 0.8
-    rate = nodes["approvals"] / count + usual * is_side
-    # Log-odds are taken along the tangent at a rate that a few outcomes cannot push to 0 or 1.
-    steady = np.clip(
-        (rate * count + usual * _GUESS_OUTCOMES) / (count + _GUESS_OUTCOMES), 0.01, 0.99
-    )
-    slope = steady * (1 - steady)
-    own = cells["total"] / (np.maximum(cells["weight"], 0) + _GUESS_WEIGHT)
-    log_odds = np.log(steady / (1 - steady)) + (rate - steady) / slope + own - by_node(share * own)
-
-    usual_log_odds = np.log(usual / (1 - usual))
-    is_root = old["key"] == ROOT_KEY
-    of_root = dict(zip(old["cell"][is_root].tolist(), log_odds[is_root], strict=True))
-    acquirers, places = np.unique(old["cell"], return_inverse=True)
-    at_root = np.array([of_root.get(each, usual_log_odds) for each in acquirers.tolist()])[places]
-    effect = np.where(is_side, log_odds - usual_log_odds, log_odds - FIRST_LOG_ODDS)
-    is_retry = (level == Level.ALL) & ~is_root
-    effect[is_retry] = (log_odds - at_root)[is_retry]
-
-    new = _blank(old, EVIDENCE)
-    sums = np.zeros(len(old), EVIDENCE)
-    compared = np.maximum(cells["weight"], 0)
-    sums["outcomes"] = np.where(is_node, count, count * share)
-    sums["traffic"] = nodes["recent"] * is_node
-    sums["weight"] = np.maximum(compared, np.minimum(slope * count * share, _WITNESS_WEIGHT))
+    sums = np.zeros(len(keys.rows), EVIDENCE)
+    sums["outcomes"] = outcomes
+    sums["traffic"] = keys.nodes["recent"] * is_node
+    witnessed = np.clip(slope * outcomes, 0, _WITNESS_WEIGHT) * ~is_node
+    sums["weight"] = np.maximum(cells["weight"], witnessed)
     sums["total"] = sums["weight"] * effect
-    has_drift = (level <= Level.MERCHANT) & ~is_retry
     sums["drift_weight"] = np.maximum(cells["slow_weight"], 0) * has_drift
     sums["drift_total"] = cells["slow_total"] * has_drift
     sums["drift_fill"] = _DRIFT_VARIANCE * sums["drift_weight"]
-    new["sums"] = sums.view("f8").reshape(len(old), -1)
-    new["key"][is_retry] = node_key(
-        Level.UNWATCHED.value, np.uint64(id_of((Trait.RETRY,))), np.uint64(1)
-    )
+    new = _blank(keys.rows, EVIDENCE)
+    new["sums"] = sums.view("f8").reshape(len(new), -1)
+    retry_id = np.uint64(id_of((Trait.RETRY,)))
+    new["key"][is_retry] = node_key(Level.UNWATCHED.value, retry_id, np.uint64(1))
     return new
+
+
+def _read(rows: Array) -> _Keys:
+    is_node = rows["cell"] == 0
+    node_number = np.cumsum(is_node) - 1
+    nodes = np.ascontiguousarray(rows["sums"][is_node]).view(_NODE)[node_number, 0]
+    cells = np.where(is_node[:, None], 0, rows["sums"]).view(_CELL)[:, 0]
+    return _Keys(rows, rows["key"] >> np.uint64(60), node_number, nodes, cells)
+
+
+def _effects(keys: _Keys, share: Array, is_retry: Array) -> tuple[Array, Array]:
+    """theta and w. The log-odds are the node's, plus the acquirer's lead over those in use."""
+    is_root = keys.rows["key"] == ROOT_KEY
+    is_side = keys.level > Level.BIN8  # its approvals were counted above what was expected
+    count = np.maximum(keys.nodes["outcomes"], 1e-9)
+    rate = keys.nodes["approvals"] / count
+    usual = np.clip(rate[0], 0.01, 0.99) if is_root[0] else _GUESS
+    rate += usual * is_side
+    # They are taken along the tangent at a rate that a few outcomes cannot push to 0 or 1.
+    steady = (rate * count + usual * _GUESS_OUTCOMES) / (count + _GUESS_OUTCOMES)
+    steady = np.clip(steady, 0.01, 0.99)
+    slope = steady * (1 - steady)
+    own = keys.cells["total"] / (np.maximum(keys.cells["weight"], 0) + _GUESS_WEIGHT)
+    lead = own - keys.over_node(share * own)
+    log_odds = _logit(steady) + (rate - steady) / slope + lead
+
+    at_root = dict(zip(keys.rows["cell"][is_root].tolist(), log_odds[is_root], strict=True))
+    below = np.where(is_side, _logit(usual), FIRST_LOG_ODDS)
+    retried = keys.rows["cell"][is_retry].tolist()
+    below[is_retry] = [at_root.get(acquirer, _logit(usual)) for acquirer in retried]
+    return log_odds - below, slope
+
+
+def _logit(rate: Array | float) -> Array:
+    return np.log(np.divide(rate, 1 - rate))
 
 
 def _carry_lessons(old: Array, first: Array) -> Array:

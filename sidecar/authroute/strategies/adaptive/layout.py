@@ -1,7 +1,4 @@
-"""What the model keeps, and the scratch space in which one payment is worked out.
-
-The symbols are those of docs/adaptive.md.
-"""
+"""What the model keeps. The symbols are those of docs/adaptive.md."""
 
 import math
 from typing import NamedTuple
@@ -12,10 +9,9 @@ from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import namer
 from authroute.arrays.table import Fields, Table, touch_node
-from authroute.arrays.types import Array
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.strategies.adaptive.terms import MOST_TRAITS, STANDING, WATCHED_ONLY
-from authroute.strategies.adaptive.traits import MAX_NAMES, SLOTS
+from authroute.strategies.adaptive.traits import MAX_NAMES
 from authroute.strategies.base import OpenTable
 
 _DAY_S = 86_400.0
@@ -34,12 +30,11 @@ LESSONS_S = 30 * _DAY_S
 MAX_FOUND = 14
 MAX_TERMS = len(STANDING) + len(WATCHED_ONLY) + MAX_NAMES + MAX_FOUND
 BUCKET_BITS = 10
-AHEAD = 32  # payments whose rows are fetched together
 
 SEVERITIES = (0.75, 0.4, 0.005, 0.002)  # what an incident leaves of the approval rate
 MILD, SEVERE, DOWN, REFUSED = range(len(SEVERITIES))
-_BY_SEVERITY = "f8", (len(SEVERITIES),)
-_BY_SPAN = "f8", (SPANS,)
+BY_SEVERITY = "f8", (len(SEVERITIES),)
+BY_SPAN = "f8", (SPANS,)
 
 # The sums of a node, which has only the two counts, and of each acquirer's cell under it.
 _EVIDENCE_LIFETIMES_S = {
@@ -69,10 +64,10 @@ LESSON = np.dtype(
         ("nominations", "f8"),  # by a scout
         ("variety", "f8"),  # the sum of the shares of traffic that lay outside their nodes
         ("gaps", "f8"),  # the sum of the squared gaps that it makes between acquirers' rates
-        ("v_information", *_BY_SPAN),  # I
-        ("v_evidence", *_BY_SPAN),  # G
-        ("c_information", *_BY_SPAN),
-        ("c_evidence", *_BY_SPAN),
+        ("v_information", *BY_SPAN),  # I
+        ("v_evidence", *BY_SPAN),  # G
+        ("c_information", *BY_SPAN),
+        ("c_evidence", *BY_SPAN),
     ]
 )
 REPLIES = np.dtype([("answered", "f8"), ("sent", "f8"), ("unreached", "f8")])
@@ -80,9 +75,9 @@ REPLIES = np.dtype([("answered", "f8"), ("sent", "f8"), ("unreached", "f8")])
 ALARM = np.dtype(
     [
         ("outcomes", "f8"),
-        ("log_ratios", *_BY_SEVERITY),
+        ("log_ratios", *BY_SEVERITY),
         ("seconds", "f8"),  # watched
-        ("beliefs", *_BY_SEVERITY),  # times those seconds
+        ("beliefs", *BY_SEVERITY),  # times those seconds
     ]
 )
 _ALARM_LIFETIMES_S = [math.inf] * (1 + len(SEVERITIES)) + [ALARM_S] * (1 + len(SEVERITIES))
@@ -121,8 +116,8 @@ _PLANNED: Fields = [
     ("has_merchant", "?"),
     ("may_be_private", "?"),
     ("first_v", "f8"),
-    ("v", *_BY_SPAN),
-    ("c", *_BY_SPAN),
+    ("v", *BY_SPAN),
+    ("c", *BY_SPAN),
     ("lesson", "f8", (count_in(LESSON),)),  # since the last review
 ]
 # A combination that the scout is trying out.
@@ -136,79 +131,6 @@ _CANDIDATE: Fields = [
     ("buckets", "f4", (2**BUCKET_BITS, 2)),
 ]
 _SUSPECT: Fields = [("term", "u8"), ("values", "u8", (MOST_TRAITS,))]
-
-# One term of one payment.
-_STEP = np.dtype(
-    [
-        ("key", "u8"),
-        ("term", "u4"),  # its place in the plan
-        ("level", "i8"),
-        ("spans", "i8"),
-        ("node", "u4"),
-        ("used", "u4"),  # the row of the cell that an outcome is for
-        ("is_nested", "?"),  # in the step before
-        ("is_leaf", "?"),  # no step is nested in it
-        ("is_shared", "?"),  # with other merchants
-        ("is_taught", "?"),  # a retry teaches only the terms of retries
-        ("is_watched", "?"),
-        ("is_stirred", "?"),  # its node's own filter is running
-        ("say", "f8"),  # of the payment's merchant here
-        ("traffic", "f8"),
-        ("outside", "f8"),  # the share of traffic that is not in this node
-        ("scale", "f8"),  # of its term's variances
-        ("v", *_BY_SPAN),
-        ("common_doubt", *_BY_SPAN),  # K
-        ("common_pull", *_BY_SPAN),  # C / c
-        ("reach", *_BY_SPAN),  # k
-        ("belief", *_BY_SEVERITY),  # in trouble at the acquirer used
-        ("shared_belief", *_BY_SEVERITY),  # and at every acquirer
-    ],
-    align=True,
-)
-# One acquirer at one step.
-_CELL = np.dtype(
-    [
-        ("row", "u4"),
-        ("outcomes", "f8"),
-        ("in_flight", "f8"),
-        ("weight", *_BY_SPAN),  # W
-        ("total", *_BY_SPAN),  # S
-        ("opening", *_BY_SPAN),  # o
-        ("pull", *_BY_SPAN),  # d
-        ("effect", *_BY_SPAN),  # theta
-        ("doubt", *_BY_SPAN),  # V
-        ("sensitivity", *_BY_SPAN),  # g
-    ],
-    align=True,
-)
-# One acquirer, over all steps.
-_ARM = np.dtype(
-    [
-        ("acquirer", "u8"),
-        ("log_odds", "f8"),  # eta
-        ("doubt", "f8"),  # its variance
-        ("trouble", "f8"),  # the chance of an incident of its own
-        ("down", "f8"),
-        ("left", "f8"),  # the share of its rate that those are expected to leave
-        ("worst", "f8"),  # the strongest of those beliefs
-        ("probes", "f8"),  # in flight where that is
-        ("healthy_value", "f8"),
-        ("value", "f8"),
-        ("answered", "f8"),
-        ("sent", "f8"),
-        ("unreached", "f8"),
-    ]
-)
-
-
-class Work(NamedTuple):
-    values: Array  # of the traits, by slot
-    steps: Array
-    cells: Array  # [step, arm]
-    arms: Array
-    sums: Array  # read from one row, or to be added to one
-    coming_keys: Array  # of the next AHEAD payments
-    coming_rows: Array
 
 
 class Model(NamedTuple):
@@ -258,15 +180,3 @@ def _numbered(table: Table, count: int) -> Table:
     for number in range(table.header["keys"][0], count):
         touch_node(table, np.uint64(mix(number, 0)))
     return table
-
-
-def new_work() -> Work:
-    return Work(
-        np.zeros(SLOTS, np.uint64),
-        np.zeros(2 * MAX_TERMS, _STEP),
-        np.zeros((2 * MAX_TERMS, MAX_OPTIONS), _CELL),
-        np.zeros(MAX_OPTIONS, _ARM),
-        np.zeros(max(map(count_in, (EVIDENCE, LESSON, ALARM)))),
-        np.zeros(AHEAD * 4, np.uint64),
-        np.zeros(AHEAD * 4, np.int64),
-    )

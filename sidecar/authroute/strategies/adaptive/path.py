@@ -8,9 +8,10 @@ from authroute.arrays.table import Table, fetch_ahead, find_node, row_number
 from authroute.arrays.types import Array, Record
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.records import FIRST_TAG, tag_of
-from authroute.strategies.adaptive.layout import AHEAD, DRIFT, LASTING, Model, Work, as_evidence
+from authroute.strategies.adaptive.layout import DRIFT, LASTING, Model, as_evidence
 from authroute.strategies.adaptive.terms import MERCHANT, ROOT_KEY, Chain, Level, id_of, node_key
 from authroute.strategies.adaptive.traits import MAX_NAMES, Trait, read_traits
+from authroute.strategies.adaptive.work import AHEAD, Work
 
 _SECOND = np.uint64(0xD6E8FEB86659FD93)
 _THIRD = np.uint64(0xA0761D6478BD642F)

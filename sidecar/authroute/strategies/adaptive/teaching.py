@@ -14,11 +14,11 @@ from authroute.strategies.adaptive.layout import (
     LASTING_S,
     TRAFFIC_S,
     Model,
-    Work,
     as_evidence,
     as_lesson,
 )
 from authroute.strategies.adaptive.path import is_probe
+from authroute.strategies.adaptive.work import Work
 
 _SHARED_DRIFT = 0.8
 _FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it

@@ -50,6 +50,7 @@ class Candidates:
         self._table = table
         self._aimed_at: object = None
         self._saved_at = 0.0
+        _save(table)  # now, so that it is not compiled while payments wait
 
     def aim(self, terms: list[Term], tags: list[int]) -> None:
         """Given the terms in use that vary."""

@@ -30,6 +30,7 @@ from authroute.strategies.adaptive.terms import (
     Term,
     attribute_term,
     found_term,
+    id_of,
     slots_of,
     traits_in,
 )
@@ -42,6 +43,7 @@ _LEAST_VARIANCE = 0.0015  # of a term that is worth keeping after that
 _COMMON_WORTH = 0.25
 _LEAST_VARIETY = 0.02
 _HELD_BY_MERCHANT = (), (COMPANY,)  # a private node for these would be the merchant's own
+_STANDING_TRAITS = {trait for term in STANDING for trait in term.traits}
 _STANDING_IDS = {term.id for term in STANDING}
 
 
@@ -64,31 +66,21 @@ class Planner:
         outcomes = int(self._status["outcomes"])
         between = min(max(outcomes // 48, _LEAST_BETWEEN), _MOST_BETWEEN)
         self._status["review_at"] = outcomes + between
-        if nominee := self._candidates.take_best(between, self._status["now"]):
-            lesson = np.zeros(1, LESSON)
-            lesson["nominations"] = 1
-            add(
-                self._lessons,
-                np.uint64(nominee),
-                np.uint64(0),
-                self._status["now"],
-                lesson.view("f8"),
-            )
-        self.replan()
+        self.replan(self._candidates.take_best(between, self._status["now"]))
 
-    def replan(self) -> None:
-        _file_lessons(self._lessons, self._model.status, self._model.plan)
+    def replan(self, nominee: int = 0) -> None:
+        _file_lessons(self._lessons, self._model.status, self._model.plan, np.uint64(nominee))
         lessons = self.lessons()
-        unlisted = {i: traits_in(i) for i in lessons if i not in _STANDING_IDS}
-        names = [
-            attribute_term(t[0]) for t in unlisted.values() if len(t) == 1 and t[0] >= FIRST_TAG
-        ]
-        names.sort(key=lambda term: (-lessons[term.id]["outcomes"], term.id))
-        tags = sorted(term.traits[0] for term in names[:MAX_NAMES])
+        # A fleet may have lessons that this version cannot read, or on attributes that it lacks.
+        listed = [traits for term_id in lessons if id_of(traits := traits_in(term_id)) == term_id]
+        names = [traits for traits in listed if len(traits) == 1 and traits[0] >= FIRST_TAG]
+        names.sort(key=lambda traits: (-lessons[id_of(traits)]["outcomes"], traits))
+        tags = sorted(tag for (tag,) in names[:MAX_NAMES])
+        known = _STANDING_TRAITS.union(tags)
         crosses = [
             found_term(traits)
-            for traits in unlisted.values()
-            if len(traits) > 1 and all(trait < FIRST_TAG or trait in tags for trait in traits)
+            for traits in listed
+            if len(traits) > 1 and known.issuperset(traits) and id_of(traits) not in _STANDING_IDS
         ]
         effects = [*STANDING, *map(attribute_term, tags), *_best_of(crosses, lessons)]
         own = _lessons_of(effects, lessons)
@@ -152,7 +144,7 @@ def _best_of(crosses: list[Term], lessons: dict[int, np.void]) -> list[Term]:
 
 
 @kernel
-def _file_lessons(lessons: Sums, status: Table, plan: Table) -> None:
+def _file_lessons(lessons: Sums, status: Table, plan: Table, nominee: np.uint64) -> None:
     """Also marks the whole plan for the next checkpoint, as it is about to change."""
     mark_changed(status, 1)
     for place in range(1, plan.header[0].used):
@@ -161,3 +153,8 @@ def _file_lessons(lessons: Sums, status: Table, plan: Table) -> None:
             add(lessons, term.id, np.uint64(0), status.rows[1].now, term.lesson)
         term.lesson[:] = 0
         mark_changed(plan, place)
+    if nominee:
+        blank = plan.rows[1].lesson
+        as_lesson(blank).nominations = 1
+        add(lessons, nominee, np.uint64(0), status.rows[1].now, blank)
+        blank[:] = 0

@@ -6,9 +6,10 @@ from authroute.arrays.fading_sums import add
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node, touch_node
 from authroute.arrays.types import Record
-from authroute.strategies.adaptive.layout import BUCKET_BITS, Learner, Model, Work, as_lesson
+from authroute.strategies.adaptive.layout import BUCKET_BITS, Learner, Model, as_lesson
 from authroute.strategies.adaptive.path import attribute_id, attribute_key, combined
 from authroute.strategies.adaptive.traits import Trait
+from authroute.strategies.adaptive.work import Work
 
 _SIGHTINGS_FOR_A_NODE = 5
 _STUDIED_PER_S = 200.0

@@ -8,7 +8,7 @@ from authroute.arrays.fading_sums import Sums, add, locate
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_cell, find_node, touch_node
 from authroute.arrays.types import Array, Record
-from authroute.strategies.adaptive.layout import ALARM_S, SEVERITIES, Learner, Work, as_alarm
+from authroute.strategies.adaptive.layout import ALARM_S, SEVERITIES, Learner, as_alarm
 from authroute.strategies.adaptive.terms import Level, level_of
 from authroute.strategies.adaptive.watch.filters import (
     PASSING_SHARES,
@@ -17,6 +17,7 @@ from authroute.strategies.adaptive.watch.filters import (
     total,
     update,
 )
+from authroute.strategies.adaptive.work import Work
 
 _MOST_AT_ONCE = 100.0  # outcomes that are taken as one observation
 
@@ -31,12 +32,12 @@ def is_named(level: int) -> bool:
 def raise_alarm(
     alarms: Sums, work: Work, key: np.uint64, row: Record, since_s: float, now: float
 ) -> None:
-    """`work.sums` holds the ratios by which this row has just been updated."""
+    """This row of arm 0 has just been updated."""
     alarm = as_alarm(work.sums)
     alarm.outcomes = 1
     alarm.seconds = min(max(since_s, 0.0), ALARM_S)
     for severity in range(len(SEVERITIES)):
-        alarm.log_ratios[severity] = math.log(alarm.log_ratios[severity])
+        alarm.log_ratios[severity] = math.log(work.arms[0].ratios[severity])
         alarm.beliefs[severity] = alarm.seconds * row.odds[severity] / (1 + total(row.odds))
     add(alarms, key, work.arms[0].acquirer, now, work.sums)
 
@@ -45,8 +46,8 @@ def raise_alarm(
 def hear_alarms(table: Table, learner: Learner, work: Work, news: Array, now: float) -> None:
     """Take the other pods' outcomes as one observation. A newcomer takes their beliefs instead."""
     alarms = learner.alarms.known
-    belief = work.steps[0].belief
-    ratios = work.steps[0].shared_belief
+    belief = work.arms[0].belief
+    ratios = work.arms[0].ratios
     for change in news:
         heard = as_alarm(change.sums)
         if not change.cell or heard.outcomes < 0.5:

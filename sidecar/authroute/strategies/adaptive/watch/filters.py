@@ -18,9 +18,10 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.table import row_number
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
-from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES, Work
+from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES
 from authroute.strategies.adaptive.path import merchant_step, place_of, sums_of
 from authroute.strategies.adaptive.terms import Level
+from authroute.strategies.adaptive.work import Work
 
 QUIET = 0.02  # lower odds are read as healthy
 _PASSING_S = 6500.0

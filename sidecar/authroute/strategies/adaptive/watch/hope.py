@@ -10,7 +10,8 @@ import math
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
 from authroute.strategies.adaptive.effects import rate_of
-from authroute.strategies.adaptive.layout import DRIFT, Work
+from authroute.strategies.adaptive.layout import DRIFT
+from authroute.strategies.adaptive.work import Work
 
 HOPED_LEAD = 0.25  # in log-odds
 _USUAL_ODDS = 0.0002

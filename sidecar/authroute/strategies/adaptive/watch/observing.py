@@ -9,19 +9,13 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.table import touch_node
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
-from authroute.strategies.adaptive.layout import (
-    REFUSED,
-    SEVERITIES,
-    Learner,
-    Model,
-    Work,
-    as_alarm,
-)
+from authroute.strategies.adaptive.layout import REFUSED, SEVERITIES, Learner, Model
 from authroute.strategies.adaptive.path import combined
 from authroute.strategies.adaptive.terms import MOST_TRAITS, Level, node_key
 from authroute.strategies.adaptive.traits import LAST_BAND, Trait
 from authroute.strategies.adaptive.watch.alarms import is_named, raise_alarm
 from authroute.strategies.adaptive.watch.filters import SHARED_ONSET, left_by, ratio, total, update
+from authroute.strategies.adaptive.work import Work
 
 _LEAST_UNREACHED = 0.003  # how often a healthy acquirer cannot be reached, at least
 _MOST_RATE = 0.985
@@ -53,7 +47,7 @@ def observe(
     # A cautious healthy rate: an estimate that is too high would look like a brownout for ever.
     rate = min(1 / (1 + math.exp(math.sqrt(arm.doubt) - arm.log_odds)), _MOST_RATE)
     unreached = max(arm.unreached / (arm.answered + 100), _LEAST_UNREACHED)
-    ratios = as_alarm(work.sums).log_ratios  # until the alarm is raised, they are no logarithms
+    ratios = arm.ratios
     is_any_suspect = False
     for step in work.steps[:depth]:
         if not step.is_watched:

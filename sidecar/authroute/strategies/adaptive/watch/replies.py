@@ -5,7 +5,8 @@ import numpy as np
 from authroute.arrays.fading_sums import Sums, add, fade_into
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import find_cell, find_node
-from authroute.strategies.adaptive.layout import Work, as_replies
+from authroute.strategies.adaptive.layout import as_replies
+from authroute.strategies.adaptive.work import Work
 
 _KEY = np.uint64(1)
 _BLIND_FLIGHTS = 200

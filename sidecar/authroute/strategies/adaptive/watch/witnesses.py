@@ -8,8 +8,8 @@ full, and the others hardly at all, until its own terms have caught up.
 from authroute.arrays.fading_sums import kept
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
-from authroute.strategies.adaptive.layout import Work
 from authroute.strategies.adaptive.path import merchant_step
+from authroute.strategies.adaptive.work import Work
 
 _MEMORY_S = 6 * 3600.0
 _FIRST_HEFT = 25.0  # the others' residuals start out as 0, with this weight
