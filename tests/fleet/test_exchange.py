@@ -146,5 +146,5 @@ def test_redis_fades_sums_as_a_pod_does(server):
             desk.tell("AaBAB" * 200, bin="411111")
         sync(one)
     tables = [desk.router.shared()["/adaptive/effects"].sums.known for desk in (alone, one)]
-    expected, found = (table.rows["sums"][:200].sum(axis=0).tolist() for table in tables)
-    assert found == pytest.approx(expected, rel=0.03, abs=0.3)
+    expected, found = (table.rows["sums"][:200, :-1].sum(axis=0).tolist() for table in tables)
+    assert found == pytest.approx(expected, rel=0.03)

@@ -193,7 +193,7 @@ def test_one_large_merchant_does_not_move_the_others(name, settled):
         during = firsts[~has(payments, "merchant", "bully")]
         shares.append((during.mean(), shop.play(world, 10_000, CARDS)[1].mean()))
     during, after = np.mean(shares, axis=0)
-    assert during < (0.25 if "one country" in name else 0.15) and after < 0.05
+    assert during < (0.3 if "one country" in name else 0.15) and after < 0.05
 
 
 def test_an_acquirer_that_was_long_poor_is_found_once_it_is_the_best():

@@ -12,7 +12,7 @@ from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.choosing import choose
 from authroute.strategies.adaptive.clock import follow
 from authroute.strategies.adaptive.effects import estimate, rate_of, slope
-from authroute.strategies.adaptive.layout import LASTING_S, REPLIES_S, Learner, Model, as_evidence
+from authroute.strategies.adaptive.layout import REPLIES_S, Learner, Model, as_evidence
 from authroute.strategies.adaptive.path import (
     gather,
     is_probe,
@@ -68,7 +68,7 @@ def count_flights(model: Model, work: Work, payments: Array) -> None:
             continue
         now = follow(model.status.rows[1], payment.time, True)
         mark_changed(model.status, 1)
-        count_reply(model.replies, work, payment.advised, now, 1.0, 0.0, 0.0)
+        count_reply(model.replies, work, payment.advised, now, 1.0, 0.0, 0.0, 0.0)
         terms = CHAINED_TERMS
         read_traits(work.values, payment)
         if is_probe(payment):
@@ -95,7 +95,7 @@ def learn(model: Model, learner: Learner, work: Work, payments: Array, outcomes:
         made = min(payment.time, now)
         if payment.advised and not (outcome.replaces or payment.do_not_learn):
             answered = kept((now - made) / REPLIES_S)
-            count_reply(model.replies, work, payment.advised, now, 0.0, answered, 0.0)
+            count_reply(model.replies, work, payment.advised, now, 0.0, answered, 0.0, 0.0)
         if outcome.teaches or outcome.note:
             _learn_one(model, learner, work, payment, outcome, made)
             status.outcomes += 1
@@ -131,17 +131,17 @@ def _learn_one(
         observe(model, learner, work, depth, left, made, outcome)
     count = 1.0
     is_studied = False
-    heard = work.cells[0, 0].outcomes
+    heard = work.arms[0].trusted
     if outcome.note:
         # A correction moves the totals from a failure to its new result, at the failure's weight.
         trust, credence, heard_then = _read_note(outcome.note)
-        since = max(heard - heard_then * kept((now - made) / LASTING_S), 0.0)
+        since = max(heard - heard_then * kept((now - made) / REPLIES_S), 0.0)
         count = 0.0 if outcome.teaches else -1.0
         residual = 1.0 * is_approved if outcome.teaches else rate
-        residual *= still_felt(work, depth, trust * weight * since)
+        residual *= still_felt(work, depth, weight * since)
     else:
-        if outcome.result > Result.DECLINED:
-            count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, trust)
+        unreached = trust * (outcome.result > Result.DECLINED)
+        count_reply(model.replies, work, outcome.acquirer, now, 0.0, 0.0, unreached, trust)
         is_studied = may_study(status, made)
         if is_studied:
             belief = trust * credence

@@ -70,7 +70,8 @@ LESSON = np.dtype(
         ("c_evidence", *BY_SPAN),
     ]
 )
-REPLIES = np.dtype([("answered", "f8"), ("sent", "f8"), ("unreached", "f8")])
+# Of one acquirer. The last two count each outcome by the trust that it had.
+REPLIES = np.dtype([(name, "f8") for name in ("answered", "sent", "unreached", "trusted")])
 # What a pod tells its fleet of a filter. The first two never fade, so that differences are exact.
 ALARM = np.dtype(
     [

@@ -22,6 +22,7 @@ from authroute.strategies.adaptive.work import Work
 
 _SHARED_DRIFT = 0.8
 _FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
+_MAKING_UP = 2.0  # 1 in theory, but false failures also make the drifts livelier
 _LEAST_SENSITIVITY = 1e-3
 
 
@@ -51,6 +52,7 @@ def teach(
     landed = kept(teaching.age_s / FLIGHT_S) if teaching.is_landing else 0.0
     trust = teaching.trust * lasting_kept
     shared_trust = trust * teaching.credence * work.steps[0].say
+    lesson_trust = shared_trust * teaching.trust  # an incident is no reason to expect more drift
     for index in range(depth - 1, -1, -1):
         step = work.steps[index]
         if not step.is_taught:
@@ -61,7 +63,7 @@ def teach(
         for span in range(step.spans):
             _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
             if teaching.is_studied:
-                _note_variances(term, work, index, arms, span, shared_trust, teaching)
+                _note_variances(term, work, index, arms, span, lesson_trust, teaching)
         if teaching.is_studied:
             _note_use(term, work, index, arms, outcomes, teaching.slope)
         for arm in range(arms if step.spans > DRIFT else 1):
@@ -93,7 +95,7 @@ def still_felt(work: Work, depth: int, weight_since: float) -> float:
     """The share of an outcome's pull that is left after others of this weight in all.
 
     With one term it would be whole, as its sums keep every outcome. With several, each has since
-    made up for the others' errors: about 1 / (1 + weight_since (sum of u - the largest u) / 2)^2,
+    made up for the others' errors: about 1 / (1 + MAKING_UP weight_since (sum of u - largest u)),
     where u is a node's own variance times its share of the traffic.
     """
     doubt = largest = 0.0
@@ -104,7 +106,7 @@ def still_felt(work: Work, depth: int, weight_since: float) -> float:
             own = opening * (step.v[span] + opening * step.common_doubt[span]) * (1 - step.outside)
             doubt += own
             largest = max(largest, own)
-    return 1 / (1 + weight_since * (doubt - largest) / 2) ** 2
+    return 1 / (1 + _MAKING_UP * weight_since * (doubt - largest))
 
 
 @kernel

@@ -81,6 +81,7 @@ _ARM = np.dtype(
         ("answered", "f8"),
         ("sent", "f8"),
         ("unreached", "f8"),
+        ("trusted", "f8"),
     ]
 )
 

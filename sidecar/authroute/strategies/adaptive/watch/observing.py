@@ -26,6 +26,7 @@ _TIMEOUT_PATIENCE_S = 300.0
 _CORRECTION_S = 3000.0
 _SUSPECT = 0.3  # odds
 _LIKELY = 2.0
+_SETTLED = 0.8  # a belief
 _HIGHER_BANDS = 8
 _HIGHER_ODDS = 2.0
 
@@ -57,7 +58,10 @@ def observe(
         heard = min(row.watched, now)
         late_s = 0.0 if step.level == Level.LATE else max(heard - made, 0.0)
         if step.is_stirred:
-            _judge(ratios, outcome, rate, left / left_by(step.shared_belief), unreached, late_s)
+            others = left / left_by(step.shared_belief)
+            if total(step.shared_belief) > _SETTLED:  # only another acquirer's approvals end it
+                others /= left_by(step.belief)
+            _judge(ratios, outcome, rate, others, unreached, late_s)
             update(node, step.shared_belief, ratios, max(min(node.watched, now), made))
         _judge(ratios, outcome, rate, left / left_by(step.belief), unreached, late_s)
         update(row, step.belief, ratios, max(heard, made))

@@ -25,11 +25,13 @@ def count_reply(
     sent: float,
     answered: float,
     unreached: float,
+    trusted: float,
 ) -> None:
     amounts = as_replies(work.sums)
     amounts.sent = sent
     amounts.answered = answered
     amounts.unreached = unreached
+    amounts.trusted = trusted
     add(replies, _KEY, np.uint64(0), now, work.sums)
     add(replies, _KEY, acquirer, now, work.sums)
 
@@ -45,6 +47,7 @@ def read_replies(replies: Sums, work: Work, arms: int, now: float) -> None:
         arm.sent = sums.sent
         arm.answered = sums.answered
         arm.unreached = sums.unreached
+        arm.trusted = sums.trusted
 
 
 @kernel
