@@ -174,9 +174,8 @@ class Client:
             order = tuple(self._static_order.rules.allowed(request, order))
             reason = reason if order else NONE_ALLOWED
         self._counters.add(_COUNTER.get(source, "routes.fallback.sidecar"))
-        is_estimated = response.HasField("approval_chance") and order[:1] == (
-            *response.acquirers[:1],
-        )
+        has_same_first = order and order[0] == response.acquirers[0]
+        is_estimated = has_same_first and response.HasField("approval_chance")
         chance = response.approval_chance if is_estimated else None
         return Decision(
             order, source, reason, response.probability, response.token, request, chance

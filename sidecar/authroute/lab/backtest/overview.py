@@ -43,9 +43,8 @@ def by_segment(log: Log, strata: Strata) -> list[dict[str, Any]]:
     cells = pl.concat(period.select(columns) for period in strata.periods)
     cells = cells.group_by("segment", "acquirer").sum()
     rows = []
-    for field in [name for name in _SHOWN_FIELDS if name in log.mapping] + attribute_roles(
-        log.mapping
-    ):
+    shown = [name for name in _SHOWN_FIELDS if name in log.mapping]
+    for field in shown + attribute_roles(log.mapping):
         own = cells.with_columns(value=log.segments[field].gather(cells["segment"])).drop("segment")
         own = own.filter(pl.col("value") != "").group_by("value", "acquirer").sum()
         sizes = own.group_by("value").agg(pl.col("attempts").sum())

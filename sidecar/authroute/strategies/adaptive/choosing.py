@@ -52,13 +52,14 @@ def choose(
     leader = _split_ties(work, _TEMPERATURE * weight, candidates)
     best = work.arms[leader].value
     dreamt = rate_of(work.arms[leader].log_odds + HOPED_LEAD, doubt)
+    rival = _worth(candidates[leader], rate_of(work.arms[leader].log_odds, doubt))
     for number, option in enumerate(candidates):
         arm = work.arms[number]
         if arm.value < best < arm.healthy_value:
             _probe(candidates, number, _chance_of_recovery(arm, best))
-        elif arm.value < best and arm.trouble <= _WORRY and not caution(work, number, reply_share):
-            rival = _worth(candidates[leader], rate_of(work.arms[leader].log_odds, doubt))
-            if _worth(option, dreamt) + option.bonus > rival + candidates[leader].bonus:
+        elif arm.value < best and arm.trouble <= _WORRY:
+            could_lead = _worth(option, dreamt) + option.bonus > rival + candidates[leader].bonus
+            if could_lead and not caution(work, number, reply_share):
                 chance = hope_of(rows, work, depth, number, weight)
                 _probe(candidates, number, max(chance, _SHARED_PROBING * shared.trouble))
 

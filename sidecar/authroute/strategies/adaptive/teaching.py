@@ -58,8 +58,9 @@ def teach(
         if not step.is_taught:
             continue
         term = model.plan.rows[step.term]
-        weight = (shared_trust if step.is_shared else trust) * teaching.slope * teaching.outcomes
-        residual = (shared_trust if step.is_shared else trust) * teaching.residual
+        step_trust = shared_trust if step.is_shared else trust
+        weight = step_trust * teaching.slope * teaching.outcomes
+        residual = step_trust * teaching.residual
         for span in range(step.spans):
             _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
             if teaching.is_studied:
