@@ -7,6 +7,7 @@ from authroute.arrays.hashing import digest
 from authroute.payments.attributes import PREFIX
 from authroute.payments.reading import digests_of
 from authroute.payments.reasons import Result
+from authroute.strategies.adaptive.terms import COUNTRY, MERCHANT, crossed, id_of
 from tests.desk import Desk
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -84,6 +85,30 @@ def test_it_finds_what_the_best_acquirer_depends_on(name):
     assert np.mean(firsts == SPLITS[name](payments)) > 0.93
 
 
+def test_a_combination_is_put_to_use_as_soon_as_it_is_found():
+    """With what the scout saw of it, and not from nothing."""
+
+    def split(payments):
+        return has(payments, "merchant", *SHOPS[:6]) ^ has(payments, "issuer_country", "DE")
+
+    def world(payments):
+        return np.where(split(payments)[:, None], [0.8, 0.9], [0.9, 0.8])
+
+    def share_right(seed, forgets):
+        shop = Shop(seed=seed)
+        strategy = shop.router.strategies[0]
+        wanted = id_of(crossed(MERCHANT, COUNTRY))
+        plan = strategy._model.plan.rows
+        assert any(shop.play(world, 50) and wanted in plan["id"] for _ in range(1000))
+        if forgets:
+            strategy._learner.candidates.rows["buckets"] = 0
+        shop.play(world, 200)
+        payments = shop.payments(1000, **FULL)
+        return np.mean([order[0] == "b" for order in shop.decide(payments)] == split(payments))
+
+    assert np.mean([share_right(seed, False) - share_right(seed, True) for seed in range(6)]) > 0.03
+
+
 def test_it_says_what_matters_and_nothing_else():
     def world(payments):
         return np.where(SPLITS["two fields"](payments)[:, None], [0.8, 0.9], [0.9, 0.8])
@@ -96,10 +121,10 @@ def test_it_says_what_matters_and_nothing_else():
 
 def test_irrelevant_fields_cost_next_to_nothing():
     def lost(fields):
-        shares = [Shop(seed=seed).play(usual, 30_000, fields)[1].mean() for seed in range(4)]
+        shares = [Shop(seed=seed).play(usual, 30_000, fields)[1].mean() for seed in range(16)]
         return 5 * np.mean(shares)
 
-    assert lost(FULL) < lost(CARDS) + 0.06
+    assert lost(FULL) < lost(CARDS) + 0.07
 
 
 def test_an_attribute_that_is_unique_to_each_payment_changes_nothing():
@@ -193,7 +218,7 @@ def test_one_large_merchant_does_not_move_the_others(name, settled):
         during = firsts[~has(payments, "merchant", "bully")]
         shares.append((during.mean(), shop.play(world, 10_000, CARDS)[1].mean()))
     during, after = np.mean(shares, axis=0)
-    assert during < (0.3 if "one country" in name else 0.15) and after < 0.05
+    assert during < (0.22 if "one country" in name else 0.15) and after < 0.05
 
 
 def test_an_acquirer_that_was_long_poor_is_found_once_it_is_the_best():

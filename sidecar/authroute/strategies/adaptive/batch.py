@@ -21,7 +21,7 @@ from authroute.strategies.adaptive.path import (
     read_values,
     trace,
 )
-from authroute.strategies.adaptive.search.scouting import may_study, scout, sight
+from authroute.strategies.adaptive.search.scouting import hand_over, may_study, scout, sight
 from authroute.strategies.adaptive.teaching import Teaching, still_felt, teach
 from authroute.strategies.adaptive.terms import CHAINED_TERMS, ROOT_KEY
 from authroute.strategies.adaptive.traits import Trait, read_traits
@@ -117,7 +117,7 @@ def _learn_one(
     is_first_heard = not (outcome.note or payment.attempt)
     if is_first_heard:
         sight(model, learner, work, payment)
-    depth, arms = _work_out(model, work, payment, outcome, made)
+    depth, arms = _work_out(model, learner, work, payment, outcome, made)
     rate = rate_of(work.arms[0].log_odds, work.arms[0].doubt)
     weight = slope(rate)
     is_approved = outcome.result == Result.APPROVED
@@ -163,7 +163,7 @@ def _learn_one(
 
 @kernel
 def _work_out(
-    model: Model, work: Work, payment: Record, outcome: Record, made: float
+    model: Model, learner: Learner, work: Work, payment: Record, outcome: Record, made: float
 ) -> tuple[int, int]:
     """Touch the outcome's rows and estimate it, as arm 0. Returns the counts of steps and arms."""
     table = model.evidence.known
@@ -177,6 +177,7 @@ def _work_out(
         step.used = touch_cell(table, step.node, outcome.acquirer)
     work.arms[0].acquirer = outcome.acquirer
     arms = line_up(table, work, 1)
+    hand_over(model, learner.candidates, work, depth, arms)
     gather(model.evidence, work, depth, arms, now)
     estimate(model.plan.rows, work, depth, arms)
     read_replies(model.replies, work, 1, now)

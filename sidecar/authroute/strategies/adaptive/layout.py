@@ -26,6 +26,7 @@ FLIGHT_S = 600.0  # a payment whose outcome never comes fades from the count
 ALARM_S = 120.0
 REPLIES_S = _DAY_S
 LESSONS_S = 30 * _DAY_S
+SCOUT_MEMORY = 70_000  # outcomes
 
 MAX_FOUND = 14
 MAX_TERMS = len(STANDING) + len(WATCHED_ONLY) + MAX_NAMES + MAX_FOUND
@@ -95,11 +96,8 @@ _STATUS: Fields = [
     ("outcomes", "i8"),  # that this pod has taken in
     ("study_debt", "f8"),  # outcomes that were studied beyond the allowance
     ("studied", "f8"),  # when the latest of their payments was made
-    (
-        "swings",
-        "f8",
-        (MAX_OPTIONS,),
-    ),  # what the latest residuals share, by a digest of the acquirer
+    ("swings", "f8", (MAX_OPTIONS,)),  # what the latest residuals share, by acquirer's digest
+    ("crowding", "f8"),  # the mean of 1 / say over the outcomes that were studied
     ("review_at", "i8"),  # a count of them
     ("terms", "i8"),  # in the plan
     ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot
@@ -121,6 +119,8 @@ _PLANNED: Fields = [
     ("c", *BY_SPAN),
     ("lesson", "f8", (count_in(LESSON),)),  # since the last review
 ]
+# The sums of residuals and of their weights, for one acquirer at one set of values.
+_BUCKET = np.dtype([("owner", "u4"), ("total", "f4"), ("weight", "f4")])
 # A combination that the scout is trying out.
 _CANDIDATE: Fields = [
     ("id", "u8"),
@@ -129,9 +129,13 @@ _CANDIDATE: Fields = [
     ("is_retry", "?"),
     ("evidence", "f8"),
     ("information", "f8"),
-    ("buckets", "f4", (2**BUCKET_BITS, 2)),
+    ("buckets", _BUCKET, (2**BUCKET_BITS,)),
 ]
-_SUSPECT: Fields = [("term", "u8"), ("values", "u8", (MOST_TRAITS,))]
+_SUSPECT: Fields = [
+    ("term", "u8"),
+    ("values", "u8", (MOST_TRAITS,)),
+    ("owner", "u8"),  # the merchant, if the node is private
+]
 
 
 class Model(NamedTuple):

@@ -65,6 +65,7 @@ def trace(model: Model, work: Work, terms: int, now: float) -> int:
 
     A merchant with much of the traffic has only a limited say in the nodes that it shares with
     others. To make up for that, it gets a second step for each of them, with a node of its own.
+    Trouble that only it reports then has somewhere to be blamed, too.
     """
     depth = 0
     say = 1.0
@@ -101,8 +102,9 @@ def _trace_plan(
             continue
         step = work.steps[depth]
         step.term = place
-        step.level = Level.UNWATCHED.value if is_private else term.level
+        step.level = term.level
         step.spans = term.spans
+        step.is_private = is_private
         step.is_shared = not (term.has_merchant or is_private)
         step.is_taught = term.is_retry == is_retry
         step.is_nested = term.chain != Chain.NONE and term.chain == chain

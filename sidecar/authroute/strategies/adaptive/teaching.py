@@ -197,7 +197,7 @@ def _note_use(
 ) -> None:
     step = work.steps[index]
     lesson = as_lesson(term.lesson)
-    if step.is_shared or term.has_merchant:  # or else it is the same term's second step
+    if not step.is_private:
         lesson.outcomes += outcomes
         lesson.variety += outcomes * step.outside
     if step.spans and arms > 1:

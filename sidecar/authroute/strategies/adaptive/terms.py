@@ -127,7 +127,7 @@ ROOT_KEY = 0x0DBD238973A2B148  # node_key(Level.ALL, 0, 1)
 _SIDE = Prior(0.002, 0.07, spread=1.95)
 _AMOUNT = Prior(0.002, 0.01, spread=1.95)
 _TIME = Prior(0.0005, 0.003, spread=1.95)
-_FOUND = Prior(0.014, 0.004, spread=1.4)
+_FOUND = Prior(0.01, 0.004, spread=1.4)
 _NAMED = (
     Term((), Level.ALL, Prior(0.035, 2, 0.0012), Chain.CARD),
     Term((COUNTRY,), Level.COUNTRY, Prior(0.01, 0.04, 0.0015), Chain.CARD),

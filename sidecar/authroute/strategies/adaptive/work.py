@@ -31,6 +31,7 @@ _STEP = np.dtype(
         ("is_nested", "?"),  # in the step before
         ("is_leaf", "?"),  # no step is nested in it
         ("is_shared", "?"),  # with other merchants
+        ("is_private", "?"),  # a large merchant's own copy of a shared step
         ("is_taught", "?"),  # a retry teaches only the terms of retries
         ("is_watched", "?"),
         ("is_stirred", "?"),  # its node's own filter is running

@@ -13,6 +13,7 @@ from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, mark_changed, touch_node
 from authroute.arrays.types import Array
+from authroute.strategies.adaptive.layout import SCOUT_MEMORY
 from authroute.strategies.adaptive.terms import (
     COMPANY,
     COUNTRY,
@@ -30,8 +31,7 @@ from authroute.strategies.adaptive.traits import Trait
 
 _MOST_TRIED = 400
 _PROOF = 3.4  # standard errors
-_PROOF_FOR_THREE = 3.9
-_MEMORY = 70_000  # outcomes
+_PROOF_FOR_THREE = 3.7
 _SAVE_EVERY_S = 300.0
 # What is left of a candidate's evidence when one that shares none, one or two traits is nominated.
 _LEFT_BY_SHARED = (1.0, 0.7, 0.3, 0.0)
@@ -68,7 +68,7 @@ class Candidates:
     def take_best(self, outcomes: int, now: float) -> int:
         """The id of the best that is proved, or 0. About this many outcomes have passed."""
         rows = self._table.rows[: self._table.header["used"][0]]
-        kept = 1 - outcomes / _MEMORY
+        kept = 1 - outcomes / SCOUT_MEMORY
         rows["evidence"] *= kept
         rows["information"] *= kept**2
         if abs(now - self._saved_at) > _SAVE_EVERY_S:

@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from authroute.arrays.fading_sums import add
+from authroute.arrays.fading_sums import add, add_at
+from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Table, find_node, touch_node
+from authroute.arrays.table import Table, find_node, touch_cell, touch_node
 from authroute.arrays.types import Record
-from authroute.strategies.adaptive.layout import BUCKET_BITS, Learner, Model, as_lesson
+from authroute.strategies.adaptive.layout import (
+    BUCKET_BITS,
+    SCOUT_MEMORY,
+    Learner,
+    Model,
+    as_evidence,
+    as_lesson,
+)
 from authroute.strategies.adaptive.path import attribute_id, attribute_key, combined
 from authroute.strategies.adaptive.traits import Trait
 from authroute.strategies.adaptive.work import Work
@@ -16,12 +24,12 @@ _STUDIED_PER_S = 200.0
 _LEAST_STUDIED = 0.1  # the share of any further outcomes
 _MOST_DEBT = 50_000  # outcomes
 _SWING_GAIN = 0.2
-_VARIANCE = 0.015  # of the effects that it looks for
+_VARIANCE = 0.022  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
+_CHALLENGE = 0.7  # the share of a stranger's weight that a bucket loses
+_HEAD_START = 0.9  # of a bucket's sums, as the other terms have learned from those outcomes too
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _BUCKET_SHIFT = np.uint64(64 - BUCKET_BITS)
-_SIGN_BIT = np.uint64(1 << 40)
-_TOTAL, _WEIGHT = range(2)
 
 
 @kernel
@@ -59,9 +67,9 @@ def may_study(status: Record, made: float) -> bool:
 def scout(status: Record, candidates: Table, work: Work, weight: float, residual: float) -> None:
     """Each candidate tries to predict the model's residual from earlier ones like it.
 
-    Its values and the acquirer pick a bucket and a sign, so that clashes cancel out. The bucket
-    guesses x = sign S / (W + 1 / VARIANCE). Then G gains r x and I gains w x^2. Where the
-    combination means nothing, G / sqrt(I) is a standard normal.
+    Its values and the acquirer pick a bucket, which guesses x = S / (W + 1 / VARIANCE). Then G
+    gains r x and I gains w x^2. Where the combination means nothing, G / sqrt(I) is a standard
+    normal. Values that clash wear down the bucket's owner, so the commonest of them holds it.
 
     What an acquirer's latest residuals all share is taken out first, or any candidate would seem to
     predict it. There is much of that in a rush, whose declines come back before its approvals.
@@ -69,22 +77,58 @@ def scout(status: Record, candidates: Table, work: Work, weight: float, residual
     lane = work.arms[0].acquirer % np.uint64(len(status.swings))
     residual -= weight * status.swings[lane]
     status.swings[lane] += _SWING_GAIN * residual
+    surprise = 1 / work.steps[0].say - status.crowding
+    status.crowding += surprise / min(status.outcomes + 1, SCOUT_MEMORY)
     is_retry = work.values[Trait.RETRY.value] > 0
     for row in range(1, candidates.header[0].used):
         candidate = candidates.rows[row]
         if not candidate.is_tried or candidate.is_retry != is_retry:
             continue
-        slots = candidate.slots
-        value = combined(work.values[slots[0]], work.values[slots[1]], work.values[slots[2]])
-        digest = (value + work.arms[0].acquirer) * _SCRAMBLE
-        digest = (digest ^ digest >> np.uint64(29)) * _SCRAMBLE
-        bucket = digest >> _BUCKET_SHIFT
-        sign = 1.0 if digest & _SIGN_BIT else -1.0
-        total = candidate.buckets[bucket, _TOTAL]
-        held = candidate.buckets[bucket, _WEIGHT]
-        guess = sign * total / (held + 1 / _VARIANCE)
-        candidate.evidence += residual * guess
-        candidate.information += weight * guess * guess
-        kept = 0.9 if held > _MOST_WEIGHT else 1.0
-        candidate.buckets[bucket, _TOTAL] = kept * total + sign * residual
-        candidate.buckets[bucket, _WEIGHT] = kept * held + weight
+        digest = _digest(candidate, work, 0)
+        bucket = candidate.buckets[digest >> _BUCKET_SHIFT]
+        kept = 0.9 if bucket.weight > _MOST_WEIGHT else 1.0
+        if bucket.owner != np.uint32(digest):
+            kept = max(1 - _CHALLENGE * weight / (bucket.weight + 1e-9), 0.0)
+            if not kept:
+                bucket.owner = np.uint32(digest)
+        bucket.total *= kept
+        bucket.weight *= kept
+        if bucket.owner == np.uint32(digest):
+            guess = bucket.total / (bucket.weight + 1 / _VARIANCE)
+            candidate.evidence += residual * guess
+            candidate.information += weight * guess * guess
+            bucket.total += residual
+            bucket.weight += weight
+
+
+@kernel
+def hand_over(model: Model, candidates: Table, work: Work, depth: int, arms: int) -> None:
+    """A new node of a found term starts from the scout's buckets, which hold what came before.
+
+    The buckets do not limit one merchant's say, so a shared node takes only 1 / crowding of them.
+    """
+    table = model.evidence.known
+    status = model.status.rows[1]
+    for step in work.steps[:depth]:
+        term = model.plan.rows[step.term]
+        if not (term.is_found and step.is_taught) or step.is_private or table.rows[step.node].at:
+            continue
+        candidate = candidates.rows[find_node(candidates, mix(term.id, 0))]
+        share = _HEAD_START / max(status.crowding if step.is_shared else 1.0, 1.0)
+        for arm in range(arms):
+            digest = _digest(term, work, arm)
+            bucket = candidate.buckets[digest >> _BUCKET_SHIFT]
+            if bucket.owner == np.uint32(digest):
+                work.sums[:] = 0
+                as_evidence(work.sums).weight = share * bucket.weight
+                as_evidence(work.sums).total = share * bucket.total
+                cell = touch_cell(table, step.node, work.arms[arm].acquirer)
+                add_at(model.evidence, cell, status.now, work.sums)
+
+
+@kernel
+def _digest(combination: Record, work: Work, arm: int) -> np.uint64:
+    slots = combination.slots
+    value = combined(work.values[slots[0]], work.values[slots[1]], work.values[slots[2]])
+    digest = (value + work.arms[arm].acquirer) * _SCRAMBLE
+    return (digest ^ digest >> np.uint64(29)) * _SCRAMBLE

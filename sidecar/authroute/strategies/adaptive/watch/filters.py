@@ -31,6 +31,7 @@ _ONSET_PER_OUTCOME = 2e-4
 _END_PER_OUTCOME = 0.003
 _REFUSAL_END_PER_OUTCOME = 0.0003
 SHARED_ONSET = 0.25  # of an acquirer's own
+_PRIVATE_ONSET = 0.1  # of trouble for one large merchant alone, against trouble for all
 _TRICKLE = 0.05  # of outcomes that teach during an incident, so that a change for good is learned
 _SETTLING_OUTCOMES = 100
 _ALIAS_SHARE = 0.97
@@ -107,14 +108,19 @@ def assess(evidence: Sums, work: Work, depth: int, arms: int, time: float) -> Sh
             if number >= 0:
                 belief = step.belief
                 believe(belief, rows[row], time, 0.0, 0.0, 0.0)
-                # A brownout that is no worse than everyone's is not its own.
-                belief[MILD] *= well
-                belief[SEVERE] *= no_severe
+                excuse(belief, well, no_severe)
                 _add_trouble(
                     work.arms[number], belief, sums_of(evidence, work, row, time).in_flight
                 )
             row = row_number(rows[row].sibling)
     return SharedTrouble(1 - well, shared_left)
+
+
+@kernel
+def excuse(belief: Array, no_trouble: float, no_severe: float) -> None:
+    """A brownout that is no worse than everyone's is not an acquirer's own."""
+    belief[MILD] *= no_trouble
+    belief[SEVERE] *= no_severe
 
 
 @kernel
@@ -143,8 +149,10 @@ def expect(
         step.is_watched = _is_watched(work, index) or total(own.odds) > QUIET
         if not step.is_watched:
             continue
-        passing = PASSING_SHARES[step.level]
-        believe(step.belief, own, time, 1.0, passing, REFUSED_SHARES[step.level] * freshness)
+        rarity = _PRIVATE_ONSET if step.is_private else 1.0
+        passing = rarity * PASSING_SHARES[step.level]
+        refusing = rarity * REFUSED_SHARES[step.level] * freshness
+        believe(step.belief, own, time, 1.0, passing, refusing)
         seen = work.steps[0 if step.level == Level.LATE else index].traffic
         doubted = (1 - _TRICKLE) * seen / (seen + _SETTLING_OUTCOMES)
         refused = step.belief[REFUSED]
@@ -166,7 +174,8 @@ def _is_watched(work: Work, index: int) -> bool:
     if step.level == Level.UNWATCHED:
         return False
     wider = work.steps[index - 1 if step.is_nested else 0]
-    if step.level == Level.ACCOUNT or step.level == Level.LIMIT:
+    is_of_account = step.level == Level.ACCOUNT or step.level == Level.LIMIT
+    if is_of_account or (step.is_private and not step.is_nested):
         wider = work.steps[merchant_step(work, index)]
     return not index or step.traffic < max(_ALIAS_SHARE * wider.traffic, _LEAST_ALIAS_TRAFFIC)
 

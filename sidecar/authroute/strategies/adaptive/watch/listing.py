@@ -10,10 +10,10 @@ import numpy as np
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node
 from authroute.arrays.types import Array
-from authroute.strategies.adaptive.layout import DOWN, MILD, REFUSED, SEVERE, SEVERITIES
+from authroute.strategies.adaptive.layout import DOWN, REFUSED, SEVERE, SEVERITIES
 from authroute.strategies.adaptive.terms import MOST_TRAITS, Level, level_of, traits_in
 from authroute.strategies.adaptive.traits import amounts_text, scope_of
-from authroute.strategies.adaptive.watch.filters import believe, total
+from authroute.strategies.adaptive.watch.filters import believe, excuse, total
 from authroute.strategies.base import Incident, Part, Scope
 
 _DOUBT = 0.25
@@ -28,6 +28,7 @@ _FOUND = np.dtype(
         ("level", "i8"),
         ("term", "u8"),
         ("values", "u8", (MOST_TRAITS,)),
+        ("owner", "u8"),
         ("trouble", "f8"),
         ("doubt", "f8"),  # the chance that it was healthy when last heard of
         ("is_sure_alone", "?"),
@@ -63,7 +64,7 @@ def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
     rows = rows[: _list(table, suspects, now, rows, np.zeros(len(SEVERITIES)))]
     is_shared = rows["is_shared"] & ~((rows["level"] == Level.ALL) & (rows["down"] > 0.5))
     # The first accounts that an outage of a card type meets take some of the blame for it.
-    is_account = np.isin(rows["level"], _ACCOUNTS)
+    is_account = np.isin(rows["level"], _ACCOUNTS) | (rows["owner"] > 0)
     is_excused = (
         is_account
         & ~rows["is_sure_alone"]
@@ -73,6 +74,8 @@ def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
         scope = scope_of(traits_in(int(row["term"])), row["values"].tolist())
         if not scope and row["level"] != Level.ALL:
             scope = (Part(_FIELD_OF_LEVEL.get(row["level"], "other")),)
+        if row["owner"]:
+            scope = (Part("merchant", int(row["owner"])), *scope)
         severity = severity_of(row["down"], row["trouble"])
         incident = Incident(int(row["acquirer"]), scope, severity, float(row["trouble"]))
         if row["level"] == Level.LIMIT and row["term"]:
@@ -123,8 +126,7 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
             believe(belief, row, now, 0.0, 0.0, 0.0)
             watched += row.watched > 0
             is_anyone_well |= total(belief) < _WELL and row.watched > 0
-            belief[MILD] *= no_mild
-            belief[SEVERE] *= no_severe
+            excuse(belief, no_mild, no_severe)
             trouble = 1 - (1 - total(belief)) * (1 - row.support)
             doubt = (1 - row.support) / (1 + total(row.odds))
             if total(belief) > _LIKELY and trouble > 0.5 and doubt < _DOUBT:
@@ -132,6 +134,7 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
                 own.acquirer = row.key
                 own.level = level_of(suspect.key)
                 own.term = suspect.term
+                own.owner = suspect.owner
                 for place in range(MOST_TRAITS):
                     own.values[place] = suspect.values[place]
                 own.trouble = trouble

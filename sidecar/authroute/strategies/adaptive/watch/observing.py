@@ -11,7 +11,7 @@ from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
 from authroute.strategies.adaptive.layout import REFUSED, SEVERITIES, Learner, Model
 from authroute.strategies.adaptive.path import combined
-from authroute.strategies.adaptive.terms import MOST_TRAITS, Level, node_key
+from authroute.strategies.adaptive.terms import MERCHANT, MOST_TRAITS, Level, node_key
 from authroute.strategies.adaptive.traits import LAST_BAND, Trait
 from authroute.strategies.adaptive.watch.alarms import is_named, raise_alarm
 from authroute.strategies.adaptive.watch.filters import SHARED_ONSET, left_by, ratio, total, update
@@ -110,6 +110,7 @@ def _blame(model: Model, learner: Learner, work: Work, depth: int, outcome: Reco
         term = model.plan.rows[step.term]
         suspect = learner.suspects.rows[touch_node(learner.suspects, step.key)]
         suspect.term = term.id
+        suspect.owner = work.values[MERCHANT] if step.is_private else 0
         for place in range(MOST_TRAITS):
             suspect.values[place] = work.values[term.slots[place]]
         is_over_limit = step.level == Level.LIMIT and odds == most_odds and odds > 1
