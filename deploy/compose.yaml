@@ -1,4 +1,4 @@
-# Two sidecars that learn as one. A gateway mounts socket-1 or socket-2, and joins group 10001.
+# Two sidecars that learn as one. Name your gateway's image, and add `--profile gateway` to run it.
 x-pod: &pod
   build: ..
   image: authroute:0.1.0
@@ -18,6 +18,13 @@ services:
   pod-2:
     <<: *pod
     volumes: ["socket-2:/run/authroute", "state-2:/var/lib/authroute"]
+  gateway-1:
+    profiles: [gateway]
+    image: your-gateway:latest  # its user must own /var/lib/authroute-client
+    group_add: ["10001"]  # the socket admits its owner and this group
+    environment: {AUTHROUTE_CLIENT_DIR: /var/lib/authroute-client}
+    volumes: ["socket-1:/run/authroute", "spool-1:/var/lib/authroute-client"]
+    depends_on: [pod-1]  # so that it stops first, and its last outcomes are taken
   valkey:
     image: valkey/valkey:8
     restart: unless-stopped
@@ -25,5 +32,6 @@ services:
 volumes:
   socket-1:
   socket-2:
+  spool-1:
   state-1:
   state-2:

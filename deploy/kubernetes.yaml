@@ -60,12 +60,17 @@ spec:
       containers:
         - name: gateway
           image: your-gateway:latest
+          env:
+            - {name: AUTHROUTE_CLIENT_DIR, value: /var/lib/authroute-client}
           volumeMounts:
             - {name: socket, mountPath: /run/authroute}
+            - {name: spool, mountPath: /var/lib/authroute-client}
       volumes:
         - name: socket
           emptyDir: {medium: Memory}
         - name: state  # it goes with the pod: the fleet keeps what was learned, but not the journal
+          emptyDir: {}
+        - name: spool  # it outlasts a restart of either container; a StatefulSet's claim, the pod too
           emptyDir: {}
         - name: config
           configMap: {name: authroute}

@@ -102,3 +102,17 @@ def test_systemd_accepts_the_unit(tmp_path):
         [needs("systemd-analyze", "systemd"), "verify", unit], capture_output=True, text=True
     )
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr
+
+
+def test_each_gateway_has_its_spool_on_a_volume():
+    pod = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))[1]["spec"]["template"]
+    (gateway,) = pod["spec"]["containers"]
+    volumes = {each["name"] for each in pod["spec"]["volumes"]}
+    mounts = [each["mountPath"] for each in gateway["volumeMounts"] if each["name"] in volumes]
+    assert {each["name"]: each["value"] for each in gateway["env"]}[
+        "AUTHROUTE_CLIENT_DIR"
+    ] in mounts
+
+    gateway = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["gateway-1"]
+    mounts = [each.partition(":")[2] for each in gateway["volumes"]]
+    assert gateway["environment"]["AUTHROUTE_CLIENT_DIR"] in mounts

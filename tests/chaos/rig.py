@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness import Sidecar, eventually
-from tests.java import Driver
+from tests.java import LIGHT, Driver
 
 RATE = 600
-_LIGHT = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"  # spares the CPU that warming up takes
 
 
 class Rig:
@@ -20,7 +19,7 @@ class Rig:
         self.faults = self.sidecar.home / "faults"
         self.faults.mkdir()
         self.sidecar.environment["FAULTS"] = str(self.faults)
-        self.gateway = Driver("LoadDriver", self.sidecar.target, deadline_ms, options=_LIGHT)
+        self.gateway = Driver("LoadDriver", self.sidecar.target, deadline_ms, options=LIGHT)
 
     def close(self):
         self.gateway.close()

@@ -8,7 +8,6 @@ from google.protobuf import json_format
 
 from authroute_client.v1 import router_pb2 as api
 from tests.clients.restriction_cases import CASES, CONFIG, DRAINS
-from tests.clients.test_specification import driver  # noqa: F401
 from tests.harness import eventually, free_port
 
 TEXTS = [json.dumps({"payment": p, "acquirers": list("abcd"), **more}) for p, more, _ in CASES]
@@ -54,7 +53,7 @@ def test_the_sidecar_loaded_with_odd_acquirers_and_loading(new_sidecar, tmp_path
 
 
 @pytest.mark.parametrize("over", ["socket", "tcp"])
-def test_a_client_by_itself_and_after_its_own_restart(new_sidecar, driver, over):  # noqa: F811
+def test_a_client_by_itself_and_after_its_own_restart(new_sidecar, driver, over):
     sidecar = start(new_sidecar, listen=f"127.0.0.1:{free_port()}" if over == "tcp" else None)
     driver("open", sidecar.target, 2000, 100)
     eventually(lambda: driver("available"))
@@ -83,7 +82,7 @@ def test_a_client_by_itself_and_after_its_own_restart(new_sidecar, driver, over)
     driver("close")
 
 
-def test_a_client_that_has_never_heard_reads_what_the_sidecar_left(new_sidecar, driver):  # noqa: F811
+def test_a_client_that_has_never_heard_reads_what_the_sidecar_left(new_sidecar, driver):
     sidecar = start(new_sidecar)
     sidecar.stop(signal.SIGKILL)
     driver("open", sidecar.target, 2000, 100)

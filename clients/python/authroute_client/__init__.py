@@ -3,7 +3,9 @@
 from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
 from authroute_client.client import Client
 from authroute_client.decision import Decision
-from authroute_client.outbox import Receipt
+from authroute_client.fake import FakeClient
+from authroute_client.flow import PaymentFlow
+from authroute_client.receipt import Receipt
 from authroute_client.v1.router_pb2 import (
     Disposition,
     EarlierAttempt,
@@ -19,7 +21,9 @@ __all__ = [
     "Decision",
     "Disposition",
     "EarlierAttempt",
+    "FakeClient",
     "Payment",
+    "PaymentFlow",
     "Receipt",
     "Result",
     "RouteRequest",

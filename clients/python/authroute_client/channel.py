@@ -1,6 +1,7 @@
 """Where the sidecar is, and how to reach it."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,16 @@ _OPTIONS = (
     # Payments must not go through whatever $https_proxy names.
     ("grpc.enable_http_proxy", 0),
 )
+_TLS_TROUBLES = {
+    "certificate has expired": "the sidecar's certificate has expired",
+    "certificate_verify_failed": "the sidecar's certificate is not signed by the CA given",
+    "hostname verification": "the sidecar's certificate is not for this host name",
+    "wrong_version_number": "the sidecar does not use TLS at this address",
+    "handshake failed": "the TLS handshake failed",
+    "failed to connect.* ipv[46]:.*(socket closed|reset by peer|broken pipe|end of tcp stream)": (
+        "it hung up at once, so it may need TLS, or may not accept this client's certificate"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -34,3 +45,9 @@ def open_channel(target: str, tls: Tls | None = None) -> grpc.Channel:
     if tls is None:
         return grpc.insecure_channel(target, _OPTIONS)
     return grpc.secure_channel(target, tls.credentials(), _OPTIONS)
+
+
+def tls_trouble(details: str) -> str:
+    """What a failed call's details say is wrong with TLS, or "" if it is something else."""
+    found = (each for sign, each in _TLS_TROUBLES.items() if re.search(sign, details, re.I))
+    return next(found, "")

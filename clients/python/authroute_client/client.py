@@ -1,35 +1,42 @@
-"""The client that a gateway holds. It follows the specification in docs/clients.md."""
+"""The client that a gateway holds. It follows the specification in docs/client-specification.md."""
 
+import functools
 import itertools
+import os
 import threading
-from collections.abc import Iterable, Sequence
+import time
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
-from authroute_client.counters import Counters
-from authroute_client.decision import Decision
-from authroute_client.link import Link
-from authroute_client.outbox import Outbox, Receipt
-from authroute_client.saved_restrictions import SavedRestrictions
-from authroute_client.static_order import NONE_ALLOWED, StaticOrder
+from authroute_client.connection import Connection
+from authroute_client.decision import Decision, reason_of
+from authroute_client.disk.home import Home
+from authroute_client.disk.saved_restrictions import SavedRestrictions
+from authroute_client.flow import PaymentFlow, Services
+from authroute_client.history import payment_of
+from authroute_client.line import Line
+from authroute_client.outbox import MAX_ITEM_BYTES
+from authroute_client.receipt import Receipt
+from authroute_client.sealed import unseal
+from authroute_client.static_order import StaticOrder
 from authroute_client.v1 import router_pb2 as api
 
-# No valid item comes near this, and a message of them stays under the sidecar's limit.
-MAX_ITEM_BYTES = 6144
 BULK_SLICE = 256
-# The rest of the deadline is left for waking up and answering.
-_WAIT_SHARE = 0.9
+MAX_QUEUED_OUTCOMES = 250_000
+_NO_ACQUIRERS = "a payment needs at least one eligible acquirer"
 _COUNTER = {api.SOURCE_LEARNED: "routes.learned", api.SOURCE_STATIC: "routes.static"}
 
 
 class Client:
-    """Routes payments and reports their outcomes. Share one among a process's threads.
+    """Routes payments and reports their outcomes. Share one among threads, and across a fork.
 
     A sidecar that is slow, absent or wrong never raises here: the answer is then the static order.
-    Creating a client waits for its first attempt to connect, a second at most. It keeps the
-    restrictions that it last heard in `directory`: by default $AUTHROUTE_CLIENT_DIR, or else
-    ~/.local/state/authroute.
+    Creating a client waits for its first attempt to connect, a second at most. It keeps
+    unacknowledged outcomes and the restrictions last heard in `directory`: by default
+    $AUTHROUTE_CLIENT_DIR, or else ~/.local/state/authroute.
     """
 
     def __init__(
@@ -37,7 +44,7 @@ class Client:
         target: str = DEFAULT_TARGET,
         *,
         deadline_ms: float = 50,
-        max_queued_outcomes: int = 250_000,
+        max_queued_outcomes: int = MAX_QUEUED_OUTCOMES,
         tls: Tls | None = None,
         directory: str | Path | None = None,
     ) -> None:
@@ -45,19 +52,37 @@ class Client:
             raise ValueError("deadline_ms and max_queued_outcomes must be positive")
         if tls:
             tls.credentials()  # a missing file is the caller's mistake, so it raises now
-        self._wait_s = deadline_ms / 1000 * _WAIT_SHARE
-        self._counters = Counters()
-        self._static_order = StaticOrder(SavedRestrictions(target, directory))
-        self._outbox = Outbox(max_queued_outcomes, MAX_ITEM_BYTES, self._counters)
-        self._bulk_turn = threading.Lock()
-        self._link = Link(
-            lambda: open_channel(target, tls),
-            deadline_ms / 1000,
-            self._outbox,
-            self._static_order,
-            self._counters,
-        )
-        self._link.tried.wait(1)
+        home = Home(target, directory)
+        static_order = StaticOrder(SavedRestrictions(home).load())
+
+        def connect() -> Line:
+            deadline_s = deadline_ms / 1000
+            channel = functools.partial(open_channel, target, tls)
+            return Connection(channel, deadline_s, home, static_order, max_queued_outcomes)
+
+        self._set_up(static_order, connect)
+
+    def start(
+        self, payment: api.Payment, acquirers: Sequence[str], *, do_not_learn: bool = False
+    ) -> PaymentFlow:
+        """Begins a payment, given the eligible `acquirers` in their static order.
+
+        A payment with no id is given one.
+        """
+        request = _request(payment, acquirers, do_not_learn=do_not_learn)
+        request.payment.id = payment.id or str(uuid.uuid4())
+        return PaymentFlow(self._services(), api.SavedPayment(request=request), may_go_on=True)
+
+    def resume(self, saved: str) -> PaymentFlow:
+        """A saved payment, to give it a late result. It gives no further acquirer."""
+        return PaymentFlow(self._services(), _state_in(saved), may_go_on=False)
+
+    def take_over(self, saved: str) -> PaymentFlow:
+        """Like `resume`, but it goes on to further acquirers.
+
+        Only for the latest save, under a lock on the payment: two copies could each charge.
+        """
+        return PaymentFlow(self._services(), _state_in(saved), may_go_on=True)
 
     def route(
         self,
@@ -73,11 +98,9 @@ class Client:
 
         For a retry, give the payment's `earlier` attempts. The order may be empty.
         """
-        if isinstance(acquirers, str):
-            raise TypeError("acquirers is a list of names, not one string")
-        request = api.RouteRequest(
-            payment=payment,
-            acquirers=acquirers,
+        request = _request(
+            payment,
+            acquirers,
             attempt=attempt,
             earlier=earlier,
             decision_point=decision_point,
@@ -93,7 +116,7 @@ class Client:
         decisions = []
         remaining = iter(requests)
         while part := list(itertools.islice(remaining, BULK_SLICE)):
-            with self._bulk_turn:
+            with self._line.bulk_turn:
                 decisions += self._route(part, patient=True)
         return decisions
 
@@ -107,38 +130,38 @@ class Client:
         """Queues what became of an attempt at `acquirer`. Never blocks."""
         outcome = decision.outcome(acquirer, result)
         outcome.response_code = response_code
-        return self.report_outcome(outcome)
+        return self._report(outcome, decision.acquirers)
 
     def report_outcome(self, outcome: api.ReportOutcomeRequest) -> Receipt:
         """Like `report`, with every field of the request open. See `Decision.outcome`."""
-        self._outbox.patience_s = 0 if self._link.obstacle() else self._wait_s
-        receipt = self._outbox.add(outcome)
-        self._link.wake()
-        return receipt
+        own = api.ReportOutcomeRequest()
+        own.CopyFrom(outcome)
+        return self._report(own, None)
 
     @property
     def available(self) -> bool:
         """Whether a payment routed now would be put to the sidecar."""
-        return self._link.obstacle() is None
+        self._line.settle_in()
+        return self._line.obstacle() is None
 
     @property
     def queued_outcomes(self) -> int:
         """How many outcomes are yet to be acknowledged."""
-        return len(self._outbox)
+        return len(self._line.outbox)
 
     def counters(self) -> dict[str, int]:
-        """Totals since the client was created, by name."""
-        return self._counters.snapshot()
+        """Totals in this process, by name."""
+        return self._line.counters.snapshot()
 
     def flush(self, timeout_s: float) -> bool:
         """Waits until every outcome is acknowledged, and says whether that happened in time."""
-        return self._outbox.flush(timeout_s)
+        return self._line.outbox.flush(timeout_s)
 
     def close(self, timeout_s: float = 5) -> None:
-        """Flushes for `timeout_s` at most. Outcomes still queued then are counted as dropped."""
+        """Flushes for `timeout_s` at most. Outcomes still queued then stay in the spool."""
         self.flush(timeout_s)
-        self._link.close()
-        self._outbox.close()
+        self._line.close()
+        self._is_closed = True
 
     def __enter__(self) -> Self:
         return self
@@ -146,13 +169,57 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _set_up(self, static_order: StaticOrder, connect: Callable[[], Line]) -> None:
+        self._static_order = static_order
+        self._connect = connect
+        self._is_closed = False
+        self._locks: dict[int, threading.Lock] = {}  # by process, as a fork may copy a held one
+        self._latest_line = connect()
+        self._latest_line.settle_in()
+
+    @property
+    def _line(self) -> Line:
+        """Threads do not survive a fork, so a child makes its own when it first needs them."""
+        if self._latest_line.process_id != os.getpid():
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                if self._latest_line.process_id != os.getpid():
+                    line = self._connect()
+                    if self._is_closed:
+                        line.close()
+                    self._latest_line = line
+        return self._latest_line
+
+    def _services(self) -> Services:
+        return Services(
+            lambda request: self._route([request], patient=False)[0],
+            lambda outcome: self._report(outcome, None),
+            self._objection,
+        )
+
+    def _objection(self, request: api.RouteRequest) -> str:
+        payment = payment_of(request.payment.id, request.decision_point)
+        story = self._line.outbox.history.story(payment)
+        if story.may_be_charged:
+            return "may-be-charged"
+        if not request.earlier:
+            return ""
+        return self._static_order.order(request)[1] or ("never-retry" if story.is_ended else "")
+
+    def _report(self, outcome: api.ReportOutcomeRequest, offered: Sequence[str] | None) -> Receipt:
+        if not (outcome.token or outcome.made_unix_ms or outcome.time_unix_ms):
+            outcome.made_unix_ms = time.time_ns() // 10**6
+        line = self._line
+        receipt = line.outbox.add(outcome, line.advice_patience_s(), offered)
+        line.send_outcomes()
+        return receipt
+
     def _route(self, requests: list[api.RouteRequest], patient: bool) -> list[Decision]:
         if not all(request.acquirers for request in requests):
-            raise ValueError("a payment needs at least one eligible acquirer")
+            raise ValueError(_NO_ACQUIRERS)
         fits = [request.ByteSize() <= MAX_ITEM_BYTES for request in requests]
-        timeout_s = self._link.silence_s if patient else self._wait_s
-        answer = self._link.obstacle(patient) or self._link.ask(
-            list(itertools.compress(requests, fits)), timeout_s
+        line = self._line
+        answer = line.obstacle(patient) or line.ask(
+            list(itertools.compress(requests, fits)), patient
         )
         if isinstance(answer, str):
             return [self._fall_back(request, answer) for request in requests]
@@ -166,14 +233,13 @@ class Client:
         order = tuple(response.acquirers[:])
         source = response.source
         reason = response.reason
-        if not (order or reason) or len(set(order).intersection(request.acquirers[:])) != len(
-            order
-        ):
+        offered = set(order).intersection(request.acquirers[:])
+        if not (order or reason) or len(offered) != len(order):
             return self._fall_back(request, "bad-answer")
         if reason and order:  # a sidecar that has lost its configuration knows no restrictions
             order = tuple(self._static_order.rules.allowed(request, order))
-            reason = reason if order else NONE_ALLOWED
-        self._counters.add(_COUNTER.get(source, "routes.fallback.sidecar"))
+            reason = reason if order else reason_of("none-allowed")
+        self._line.counters.add(_COUNTER.get(source, "routes.fallback.sidecar"))
         has_same_first = order and order[0] == response.acquirers[0]
         is_estimated = has_same_first and response.HasField("approval_chance")
         chance = response.approval_chance if is_estimated else None
@@ -182,5 +248,20 @@ class Client:
         )
 
     def _fall_back(self, request: api.RouteRequest, code: str) -> Decision:
-        self._counters.add(f"routes.fallback.{code}")
+        self._line.counters.add(f"routes.fallback.{code}")
         return self._static_order.decide(request, code)
+
+
+def _request(payment: api.Payment, acquirers: Sequence[str], **fields: Any) -> api.RouteRequest:
+    if isinstance(acquirers, str):
+        raise TypeError("acquirers is a list of names, not one string")
+    if not acquirers:
+        raise ValueError(_NO_ACQUIRERS)
+    return api.RouteRequest(payment=payment, acquirers=acquirers, **fields)
+
+
+def _state_in(saved: str) -> api.SavedPayment:
+    state = unseal(saved, api.SavedPayment)
+    if state is None or not state.request.acquirers:
+        raise ValueError("this is not a saved payment, or it has been cut short or changed")
+    return state

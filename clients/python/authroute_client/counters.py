@@ -1,4 +1,4 @@
-"""What the client has done. docs/clients.md says how the counts add up."""
+"""What the client has done. docs/client-specification.md says how the counts add up."""
 
 import threading
 
@@ -10,10 +10,12 @@ _NAMES = (
     "routes.fallback.sidecar",
     *(f"routes.fallback.{code}" for code in FALLBACK_REASONS),
     "outcomes.reported",
+    "outcomes.recovered",
     "outcomes.accepted",
     "outcomes.duplicate",
     "outcomes.rejected",
     "outcomes.dropped",
+    "outcomes.left",
     "connections",
 )
 

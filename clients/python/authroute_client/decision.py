@@ -12,6 +12,21 @@ FALLBACK_REASONS = {
     "bad-answer": "the sidecar's answer was not an order of the acquirers offered",
     "closed": "the client is closed",
 }
+NOBODY_REASONS = {
+    "none-allowed": "the rules allow none of the acquirers offered",
+    "no-attempts-left": "every acquirer allowed was tried, or as many as the retry settings allow",
+    "may-be-charged": "an earlier attempt may have charged the card",
+    "never-retry": "an earlier decline's code forbids a retry, or is not known",
+    "no-advice": "the retry settings have not been heard, so no decline may be retried",
+    "not-advised": "the retry settings do not advise another acquirer after this result",
+    "approved": "the payment is approved",
+    "resumed": "a resumed payment only takes results, as a copy may be going on elsewhere",
+}
+_REASONS = FALLBACK_REASONS | NOBODY_REASONS
+
+
+def reason_of(code: str) -> str:
+    return f"{code}: {_REASONS[code]}"
 
 
 @dataclass(frozen=True, slots=True)

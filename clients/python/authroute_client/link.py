@@ -1,19 +1,23 @@
-"""The one thread that talks to the sidecar.
+"""The threads that talk to the sidecar: one for routes and one for outcomes.
 
-It keeps one message in flight and sends whatever has queued meanwhile. Callers only queue and
+Each keeps one message in flight and sends whatever has queued meanwhile. Callers only queue and
 wait, so nothing that happens here can keep them past their deadline.
 """
 
 import logging
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import grpc
 
+from authroute_client.channel import tls_trouble
 from authroute_client.counters import Counters
+from authroute_client.forks import no_fork
+from authroute_client.line import Answer
 from authroute_client.outbox import Outbox
 from authroute_client.static_order import StaticOrder
 from authroute_client.v1 import router_pb2 as api
@@ -21,66 +25,22 @@ from authroute_client.v1 import router_pb2 as api
 MESSAGE_ITEMS = 256
 PING_EVERY_S = 0.25
 RECONNECT_PAUSE_S = 0.1
+HANDSHAKE_PAUSE_S = 5.0
 SILENCE_S = 1.0
 BREAKER_DEADLINES = 5
+
+Exchange = Callable[[api.ExchangeRequest], api.ExchangeResponse]
 
 _log = logging.getLogger("authroute_client")
 
 
-@dataclass(slots=True)
-class _Call:
-    requests: Sequence[api.RouteRequest]
-    expires: float
-    done: threading.Event = field(default_factory=threading.Event)
-    answer: Sequence[api.RouteResponse] | str = "timeout"
-
-
-class Link:
-    def __init__(
-        self,
-        connect: Callable[[], grpc.Channel],
-        deadline_s: float,
-        outbox: Outbox,
-        static_order: StaticOrder,
-        counters: Counters,
-    ) -> None:
+class _Link(ABC):
+    def __init__(self, connect: Callable[[], grpc.Channel], deadline_s: float, name: str) -> None:
         self.silence_s = max(SILENCE_S, BREAKER_DEADLINES * deadline_s)
-        self.tried = threading.Event()
         self._connect = connect
-        self._deadline_s = deadline_s
-        self._outbox = outbox
-        self._static_order = static_order
-        self._counters = counters
-        self._calls: deque[_Call] = deque()
         self._work = threading.Event()
         self._closed = threading.Event()
-        self._connected = False
-        self._warned = False
-        # When the first message since the last timely answer was sent.
-        self._owed_since: float | None = None
-        threading.Thread(target=self._run, name="authroute", daemon=True).start()
-
-    def obstacle(self, patient: bool = False) -> str | None:
-        """Why there is no point in asking now, as a fallback code."""
-        if self._closed.is_set():
-            return "closed"
-        if not self._connected:
-            return "unavailable"
-        since = self._owed_since
-        if since and not patient:
-            overdue = time.monotonic() - since > BREAKER_DEADLINES * self._deadline_s
-            return "breaker-open" if overdue else None
-        return None
-
-    def ask(
-        self, requests: Sequence[api.RouteRequest], timeout_s: float
-    ) -> Sequence[api.RouteResponse] | str:
-        """The sidecar's answers, or a fallback code."""
-        call = _Call(requests, time.monotonic() + timeout_s)
-        self._calls.append(call)
-        self.wake()
-        call.done.wait(timeout_s)
-        return call.answer
+        threading.Thread(target=self._run, name=name, daemon=True).start()
 
     def wake(self) -> None:
         if not self._work.is_set():
@@ -90,93 +50,189 @@ class Link:
         self._closed.set()
         self.wake()
 
+    @abstractmethod
+    def _step(self, exchange: Exchange) -> None:
+        """Sends a message if one is due, and waits for more work."""
+
+    @abstractmethod
+    def _disconnect(self, error: Exception | None) -> None:
+        """The error is None once it is closed."""
+
     def _run(self) -> None:
         while not self._closed.is_set():
-            calls: list[_Call] = []
             try:
-                # A new channel each time has no backoff to wait out, and rereads certificates.
-                with self._connect() as channel:
-                    self._converse(channel, calls)
+                self._converse()
             except Exception as error:
-                self._disconnect(calls, "unavailable")
-                self._warn_once(error)
-                self._closed.wait(RECONNECT_PAUSE_S)
-        self._disconnect([], "closed")
-        self._static_order.close()
+                self._disconnect(error)
+                # gRPC itself writes a line to stderr for each such handshake.
+                is_noisy = "ssl_error_ssl" in _details(error).lower()
+                self._closed.wait(HANDSHAKE_PAUSE_S if is_noisy else RECONNECT_PAUSE_S)
+        self._disconnect(None)
 
-    def _converse(self, channel: grpc.Channel, calls: list[_Call]) -> None:
-        # On the wire this is a stream of one message. A lasting stream would cost grpcio two
-        # more threads, and every payment the wait for their turns at the interpreter.
-        exchange = channel.unary_unary(
-            "/authroute.v1.Router/Exchange",
-            api.ExchangeRequest.SerializeToString,
-            api.ExchangeResponse.FromString,
-        )
-        while not self._closed.is_set():
-            self._work.clear()
-            request = self._gather(calls) if self._connected else api.ExchangeRequest()
-            request.restrictions_version = self._static_order.rules.version
-            sent = time.monotonic()
-            self._owed_since = self._owed_since or sent
-            response = exchange(request, timeout=self.silence_s)
+    def _converse(self) -> None:
+        """A new channel each time has no backoff to wait out, and rereads certificates."""
+        with no_fork():
+            channel = self._connect()
+            # On the wire this is a stream of one message. A lasting stream would cost grpcio two
+            # more threads, and every payment the wait for their turns at the interpreter.
+            call = channel.unary_unary(
+                "/authroute.v1.Router/Exchange",
+                api.ExchangeRequest.SerializeToString,
+                api.ExchangeResponse.FromString,
+            )
+
+        def exchange(request: api.ExchangeRequest) -> api.ExchangeResponse:
+            with no_fork():
+                response = call(request, timeout=self.silence_s)
             if _shape(response) != _shape(request):
                 raise ValueError("the answers do not match the requests")
-            if time.monotonic() - sent <= self._deadline_s or not self._connected:
-                self._owed_since = None
-            self._deliver(response, calls)
-            self._rest()
+            return response
 
-    def _gather(self, calls: list[_Call]) -> api.ExchangeRequest:
-        request = api.ExchangeRequest(outcomes=self._outbox.take(MESSAGE_ITEMS))
+        try:
+            while not self._closed.is_set():
+                self._step(exchange)
+        finally:
+            with no_fork():
+                channel.close()
+
+
+class OutcomeLink(_Link):
+    def __init__(
+        self, connect: Callable[[], grpc.Channel], deadline_s: float, outbox: Outbox
+    ) -> None:
+        self._outbox = outbox
+        super().__init__(connect, deadline_s, "authroute-outcomes")
+
+    def _step(self, exchange: Exchange) -> None:
+        self._work.clear()
+        if outcomes := self._outbox.take(MESSAGE_ITEMS):
+            self._outbox.settle(exchange(api.ExchangeRequest(outcomes=outcomes)).outcomes)
+        elif not self._closed.is_set():
+            self._work.wait(PING_EVERY_S)
+
+    def _disconnect(self, error: Exception | None) -> None:
+        """What was taken stays in the outbox, and the other link does the logging."""
+
+
+@dataclass(slots=True)
+class _Call:
+    requests: Sequence[api.RouteRequest]
+    expires: float
+    done: threading.Event = field(default_factory=threading.Event)
+    answer: Answer = "timeout"
+
+
+class RouteLink(_Link):
+    def __init__(
+        self,
+        connect: Callable[[], grpc.Channel],
+        deadline_s: float,
+        static_order: StaticOrder,
+        counters: Counters,
+    ) -> None:
+        self.tried = threading.Event()
+        self._deadline_s = deadline_s
+        self._static_order = static_order
+        self._counters = counters
+        self._waiting: deque[_Call] = deque()
+        self._sent: list[_Call] = []
+        self._connected = False
+        self._warned_of: str | None = None  # in this outage: trouble with TLS, or "" for any other
+        # When the first message since the last timely answer was sent.
+        self._owed_since: float | None = None
+        super().__init__(connect, deadline_s, "authroute-routes")
+
+    def obstacle(self, patient: bool) -> str | None:
+        """During the first attempt to connect, as after a fork, a payment waits for it."""
+        if self._closed.is_set():
+            return "closed"
+        if not self._connected and self.tried.is_set():
+            return "unavailable"
+        since = self._owed_since
+        if since and not patient:
+            overdue = time.monotonic() - since > BREAKER_DEADLINES * self._deadline_s
+            return "breaker-open" if overdue else None
+        return None
+
+    def ask(self, requests: Sequence[api.RouteRequest], timeout_s: float) -> Answer:
+        call = _Call(requests, time.monotonic() + timeout_s)
+        self._waiting.append(call)
+        self.wake()
+        call.done.wait(timeout_s)
+        return call.answer
+
+    def _step(self, exchange: Exchange) -> None:
+        request = self._gather() if self._connected else api.ExchangeRequest()
+        request.restrictions_version = self._static_order.rules.version
+        sent = time.monotonic()
+        self._owed_since = self._owed_since or sent
+        response = exchange(request)
+        if time.monotonic() - sent <= self._deadline_s or not self._connected:
+            self._owed_since = None
+        self._deliver(response)
+        self._rest()
+
+    def _gather(self) -> api.ExchangeRequest:
+        request = api.ExchangeRequest()
         now = time.monotonic()
-        while self._calls and len(request.routes) < MESSAGE_ITEMS:
-            call = self._calls.popleft()
+        while self._waiting and len(request.routes) < MESSAGE_ITEMS:
+            call = self._waiting.popleft()
             if call.expires > now:
-                calls.append(call)
+                self._sent.append(call)
                 request.routes.extend(call.requests)
         return request
 
-    def _deliver(self, response: api.ExchangeResponse, calls: list[_Call]) -> None:
+    def _deliver(self, response: api.ExchangeResponse) -> None:
         self._static_order.hear(response)
         start = 0
-        for call in calls:
+        for call in self._sent:
             call.answer = response.routes[start : start + len(call.requests)]
             call.done.set()
             start += len(call.requests)
-        calls.clear()
-        if response.outcomes:
-            self._outbox.settle(response.outcomes)
+        self._sent.clear()
         if not self._connected:
             self._connected = True
-            self._warned = False
             self._counters.add("connections")
             self.tried.set()
-            _log.info("connected to the sidecar")
+            if self._warned_of is not None:
+                _log.info("the sidecar answers again")
+            self._warned_of = None
 
     def _rest(self) -> None:
         """Waits for work or the next ping. A late answer is followed up at once."""
         ping_at = time.monotonic() + PING_EVERY_S
-        while not (self._owed_since or self._closed.is_set()):
+        while not self._owed_since:
             self._work.clear()
-            if self._calls or self._outbox.is_due():
+            if self._waiting or self._closed.is_set():
                 return
             if not self._work.wait(ping_at - time.monotonic()):
                 return
 
-    def _disconnect(self, calls: list[_Call], code: str) -> None:
+    def _disconnect(self, error: Exception | None) -> None:
         self._connected = False
-        while self._calls:
-            calls.append(self._calls.popleft())
-        for call in calls:
-            call.answer = code
-            call.done.set()
+        if error and not self._closed.is_set():
+            self._warn(error)
         self.tried.set()
+        while self._waiting:
+            self._sent.append(self._waiting.popleft())
+        for call in self._sent:
+            call.answer = "unavailable" if error else "closed"
+            call.done.set()
+        self._sent.clear()
 
-    def _warn_once(self, error: Exception) -> None:
-        if not self._warned:
-            self._warned = True
-            cause = error.details() if isinstance(error, grpc.RpcError) else error
-            _log.warning("no answer from the sidecar, so using the static order: %s", cause)
+    def _warn(self, error: Exception) -> None:
+        """Once in an outage, and once more if it turns out to be about TLS."""
+        details = _details(error)
+        trouble = tls_trouble(details)
+        if self._warned_of is None or (trouble and not self._warned_of):
+            self._warned_of = trouble
+            _log.warning(
+                "cannot use the sidecar, so using the static order: %s", trouble or details
+            )
+
+
+def _details(error: Exception) -> str:
+    return (error.details() or "") if isinstance(error, grpc.RpcError) else str(error)
 
 
 def _shape(message: api.ExchangeRequest | api.ExchangeResponse) -> tuple[int, int]:

@@ -1,63 +1,40 @@
-"""Outcomes on their way to the sidecar. Each leaves once: acknowledged, or counted as dropped."""
+"""Outcomes on their way to the sidecar. Each leaves once: acknowledged, left or dropped."""
 
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 
 from authroute_client.counters import Counters
-from authroute_client.history import History, payment_of
+from authroute_client.history import History
+from authroute_client.losses import Losses
+from authroute_client.receipt import Receipt
+from authroute_client.static_order import StaticOrder
 from authroute_client.v1 import router_pb2 as api
 
+# No valid item comes near this, and a message of them stays under the sidecar's limit.
+MAX_ITEM_BYTES = 6144
 SEND_AGAIN_PAUSE_S = 0.2
 _COUNTER = {
     api.DISPOSITION_ACCEPTED: "outcomes.accepted",
     api.DISPOSITION_DUPLICATE: "outcomes.duplicate",
 }
 
-
-class Receipt:
-    """Follows one reported outcome. Most callers can ignore it."""
-
-    __slots__ = ("_outbox", "_outcome", "_payment", "_response", "_unsent")
-
-    def __init__(self, outbox: "Outbox", outcome: api.ReportOutcomeRequest) -> None:
-        self._outbox = outbox
-        # As bytes, a queued outcome takes a third of the memory and cannot change.
-        self._outcome = outcome.SerializeToString()
-        self._payment = payment_of(outcome)
-        self._unsent = outbox.history.add(self._payment, outcome)
-        self._response: api.ReportOutcomeResponse | None = None
-
-    def wait(self, timeout_s: float) -> api.ReportOutcomeResponse | None:
-        """The sidecar's final answer, or None if it takes longer. A drop reads as a rejection."""
-        with self._outbox.settled:
-            return self._outbox.settled.wait_for(lambda: self._response, timeout_s)
-
-    def try_next_acquirer(self) -> bool:
-        """Whether another acquirer may be tried. Waits for the client's deadline at most.
-
-        Without the sidecar's advice, that is so only for an attempt that was never sent. It is
-        never so once this client has reported a result that may have charged the card.
-        """
-        response = self.wait(self._outbox.patience_s)
-        if self._outbox.history.may_be_charged(self._payment):
-            return False
-        if response is None or response.disposition not in _COUNTER:
-            return self._unsent
-        return response.try_next_acquirer
+_log = logging.getLogger("authroute_client")
 
 
 class Outbox:
     """Any thread adds. Only the link's thread takes and settles."""
 
-    def __init__(self, capacity: int, max_bytes: int, counters: Counters) -> None:
-        self.settled = threading.Condition()
+    def __init__(self, capacity: int, counters: Counters, static_order: StaticOrder) -> None:
         self.history = History()
-        self.patience_s = 0.0  # how long advice is worth waiting for
+        self.losses = Losses()
+        self.unspooled: deque[Receipt] = deque(maxlen=capacity)  # for the spool's thread to take
+        self._settled = threading.Condition()
         self._capacity = capacity
-        self._max_bytes = max_bytes
         self._counters = counters
+        self._static_order = static_order
         self._fresh: deque[Receipt] = deque()
         # Kept apart, so that a sidecar which cannot save still learns from new outcomes at once.
         self._again: deque[Receipt] = deque()
@@ -68,65 +45,108 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._fresh) + len(self._again) + len(self._sent)
 
-    def add(self, outcome: api.ReportOutcomeRequest) -> Receipt:
-        receipt = Receipt(self, outcome)
+    def add(
+        self, outcome: api.ReportOutcomeRequest, patience_s: float, offered: Sequence[str] | None
+    ) -> Receipt:
+        receipt = self._receipt(outcome, patience_s, offered)
         self._counters.add("outcomes.reported")
-        with self.settled:
+        with self._settled:
             if self._closed:
                 self._drop(receipt, "the client is closed")
-            elif len(receipt._outcome) > self._max_bytes:
+            elif len(receipt._outcome) > MAX_ITEM_BYTES:
                 self._drop(receipt, "it is far beyond the sidecar's limits")
-            elif len(self) >= self._capacity:
+            elif not self.has_room():
                 self._drop(receipt, "the queue is full")
             else:
                 self._fresh.append(receipt)
+                self.unspooled.append(receipt)
+        if self._closed:
+            self.losses.tell()
         return receipt
 
-    def is_due(self) -> bool:
-        return bool(self._fresh or (self._again and time.monotonic() >= self._paused_until))
+    def recover(self, outcome: api.ReportOutcomeRequest | None) -> Receipt:
+        """One from a spool whose process has ended, or None if its line is damaged."""
+        receipt = self._receipt(outcome or api.ReportOutcomeRequest(), 0, None)
+        self._counters.add("outcomes.recovered")
+        with self._settled:
+            if outcome is None:
+                self._drop(receipt, "its line in the spool is damaged")
+            else:
+                receipt.is_spooled = True
+                self._fresh.append(receipt)
+        return receipt
+
+    def has_room(self) -> bool:
+        return len(self) < self._capacity
 
     def take(self, limit: int) -> list[api.ReportOutcomeRequest]:
         """Any that were taken before and never settled come first."""
-        with self.settled:
+        with self._settled:
             is_paused = time.monotonic() < self._paused_until
             for queue in (self._fresh,) if is_paused else (self._again, self._fresh):
                 self._sent += [
                     queue.popleft() for _ in range(min(len(queue), limit - len(self._sent)))
                 ]
-            return [api.ReportOutcomeRequest.FromString(receipt._outcome) for receipt in self._sent]
+            return [receipt.outcome() for receipt in self._sent]
 
     def settle(self, responses: Sequence[api.ReportOutcomeResponse]) -> None:
         """Takes the answers to what was last taken."""
-        with self.settled:
+        with self._settled:
             now = time.monotonic()
             for receipt, response in zip(self._sent, responses, strict=False):  # none once closed
                 if not response.send_again:
-                    self._counters.add(_COUNTER.get(response.disposition, "outcomes.rejected"))
-                    receipt._response = response
+                    self._acknowledge(receipt, response)
                     continue
-                if response.reason.startswith("not-saving"):  # it was judged all the same
-                    receipt._unsent &= response.try_next_acquirer
+                receipt._put_off(response)
                 self._again.append(receipt)
                 if now >= self._paused_until:
                     self._paused_until = now + SEND_AGAIN_PAUSE_S
             self._sent = []
-            self.settled.notify_all()
+            self._settled.notify_all()
 
     def flush(self, timeout_s: float) -> bool:
-        with self.settled:
-            return self.settled.wait_for(lambda: not len(self), timeout_s)
+        with self._settled:
+            return self._settled.wait_for(lambda: not len(self), timeout_s)
 
     def close(self) -> None:
-        with self.settled:
+        left = 0
+        with self._settled:
             self._closed = True
             for queue in (self._fresh, self._again, self._sent):
                 for receipt in queue:
-                    self._drop(receipt, "the client is closed")
+                    left += receipt.is_spooled
+                    self._abandon(receipt)
                 queue.clear()
-            self.settled.notify_all()
+            self._settled.notify_all()
+        self.losses.tell(at_once=True)
+        if left:
+            _log.warning("%d outcome(s) stay in the spool, and are sent after a restart", left)
+
+    def _receipt(
+        self, outcome: api.ReportOutcomeRequest, patience_s: float, offered: Sequence[str] | None
+    ) -> Receipt:
+        retries = self._static_order.retries
+        return Receipt(outcome, self.history, retries, self._settled, patience_s, offered)
+
+    def _acknowledge(self, receipt: Receipt, response: api.ReportOutcomeResponse) -> None:
+        if response.disposition not in _COUNTER:
+            self.losses.add(f"the sidecar's answer was {response.reason}")
+        self._counters.add(_COUNTER.get(response.disposition, "outcomes.rejected"))
+        receipt.is_acknowledged = True
+        receipt._response = response
+
+    def _abandon(self, receipt: Receipt) -> None:
+        if receipt.is_spooled:
+            self._counters.add("outcomes.left")
+            receipt._response = _rejection("left: it is in the spool, for the next start")
+        else:
+            self._drop(receipt, "the client closed, and could not spool them")
 
     def _drop(self, receipt: Receipt, why: str) -> None:
         self._counters.add("outcomes.dropped")
-        receipt._response = api.ReportOutcomeResponse(
-            disposition=api.DISPOSITION_REJECTED, reason=f"dropped: {why}"
-        )
+        self.losses.add(why)
+        receipt._response = _rejection(f"dropped: {why}")
+
+
+def _rejection(reason: str) -> api.ReportOutcomeResponse:
+    return api.ReportOutcomeResponse(disposition=api.DISPOSITION_REJECTED, reason=reason)

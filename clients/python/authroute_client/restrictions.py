@@ -1,4 +1,4 @@
-"""Applies restrictions and drains to a request, as docs/clients.md specifies.
+"""Applies restrictions and drains to a request, as docs/client-specification.md specifies.
 
 The client's own fallback uses this, and so does the sidecar's while it loads.
 """
@@ -7,9 +7,9 @@ import re
 import time
 from collections.abc import Iterable
 
+from authroute_client.texts import stored_form, tidy
 from authroute_client.v1 import router_pb2 as api
 
-_BLANK = re.compile("[\0- \xa0]")
 _NOT_DIGIT = re.compile("[^0-9]")
 _BIN_DIGITS = 8
 _ATTRIBUTE = "attributes."
@@ -19,7 +19,7 @@ class _Scope:
     """The requests that meet all of some conditions."""
 
     def __init__(self, conditions: Iterable[api.Condition]) -> None:
-        self._conditions = [(each, frozenset(each.texts)) for each in conditions]
+        self._conditions = [(each, _spellings(each)) for each in conditions]
 
     def __contains__(self, request: api.RouteRequest) -> bool:
         return all(_meets(request, condition, texts) for condition, texts in self._conditions)
@@ -39,19 +39,18 @@ def _meets(request: api.RouteRequest, condition: api.Condition, texts: frozenset
     elif condition.field.startswith(_ATTRIBUTE):
         wanted = condition.field.removeprefix(_ATTRIBUTE)
         given = payment.attributes
-        return any(_tidy(n, True) == wanted and _tidy(given[n], True) in texts for n in given)
+        return any(tidy(n, True) == wanted and tidy(given[n], True) in texts for n in given)
     else:
-        text = _tidy(getattr(payment, condition.field, ""), condition.is_code)
+        text = tidy(getattr(payment, condition.field, ""), condition.is_code)
         if not text and condition.field == "rollout_id":
-            text = _tidy(payment.id, condition.is_code)
+            text = tidy(payment.id, condition.is_code)
         return text in texts
     return any(span.low <= low and high <= span.high for span in condition.ranges)
 
 
-def _tidy(text: str, is_code: bool) -> str:
-    if is_code:
-        return _BLANK.sub("", text).encode().lower().decode()
-    return _BLANK.sub(" ", text).strip(" ")
+def _spellings(condition: api.Condition) -> frozenset[str]:
+    """A payment that was saved and resumed has its texts in their stored form."""
+    return frozenset(condition.texts).union(map(stored_form, condition.texts))
 
 
 class Rules:

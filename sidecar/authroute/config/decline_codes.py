@@ -111,6 +111,11 @@ class Codes:
                 wait_seconds=code.wait_seconds,
             )
 
+    def spellings(self, following: Next) -> list[str]:
+        """Of every code after which this may follow, in their plain form."""
+        names = self._known.keys() | _FIRST_SPELLING.keys()
+        return sorted(name for name in names if self._look_up(name).next == following)
+
     def is_unknown(self, code: str) -> bool:
         return bool(code.strip()) and _canonical(code) not in self._known
 

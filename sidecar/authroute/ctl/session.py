@@ -12,7 +12,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from authroute.payments.fields import FIELDS
-from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel
+from authroute_client.channel import DEFAULT_TARGET, Tls, open_channel, tls_trouble
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterStub
 
@@ -65,6 +65,8 @@ class Session:
         details = error.details() or ""
         if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
             details = f"the sidecar at {self.target} did not answer in time. Is it frozen?"
+        elif trouble := tls_trouble(details):
+            details = f"cannot reach {self.target}: {trouble}."
         elif error.code() == grpc.StatusCode.UNAVAILABLE and "loading" not in details:
             details = (
                 f"no sidecar answers at {self.target}. Start one with `authroute serve`, or give "

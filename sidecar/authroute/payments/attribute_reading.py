@@ -6,7 +6,7 @@ from operator import getitem
 
 import numpy as np
 
-from authroute.arrays.hashing import digest_bytes, mix
+from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.attributes import FLAGS, MAX_ATTRIBUTES, SEPARATOR
@@ -14,7 +14,7 @@ from authroute.payments.fields import Kind
 from authroute.payments.masking import MAX_TEXT_BYTES, NO_BIN, OWN_CARD
 from authroute.payments.reasons import Reason
 from authroute.payments.records import FIRST_TAG, VALUE_BITS
-from authroute.payments.text_kernels import end_of, joined, mask_cards, tidy_bytes
+from authroute.payments.text_kernels import digest_of, end_of, joined, mask_cards, tidy_bytes
 
 _TAG_BITS = np.uint64(64) - VALUE_BITS
 _TAGS = np.uint64(2 ** int(_TAG_BITS) - FIRST_TAG)
@@ -89,7 +89,7 @@ def _read_text(
 @kernel
 def _digest(text: Array, start: int, end: int) -> np.uint64:
     if end - start > _SHORT_BYTES or end == start:
-        return digest_bytes(text, start, end)
+        return digest_of(text, start, end)
     number = 0
     for at in range(start, end):
         number = number << 8 | int(text[at])

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from authroute.arrays.hashing import digest_bytes, mix
+from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.attribute_reading import read_attributes
@@ -19,7 +19,7 @@ from authroute.payments.iso import usual_codes
 from authroute.payments.masking import A_CARD, MAX_TEXT_BYTES, NO_BIN, OWN_CARD
 from authroute.payments.reasons import Reason
 from authroute.payments.records import PAYMENT, by_place
-from authroute.payments.text_kernels import end_of, joined, mask_cards, tidy_bytes
+from authroute.payments.text_kernels import digest_of, end_of, joined, mask_cards, tidy_bytes
 
 _KINDS = tuple(int(field.kind) for field in FIELDS)
 _BIN_PLACE = TEXT_FIELDS.index("bin")
@@ -107,7 +107,7 @@ def _read_all(
                 length = tidy_bytes(given, start, end, kind, kept, to)
                 if kind != Kind.BIN:
                     length = _respell(iso_codes[kind], kept, to, length)
-                    digests[place] = digest_bytes(kept, to, to + length)
+                    digests[place] = digest_of(kept, to, to + length)
                     found = mask_cards(given, start, end, own_bin)
                     if found == A_CARD:
                         length = tidy_bytes(given, start, end, kind, kept, to)

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from authroute.arrays.hashing import digest_bytes
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
 from authroute.payments import masking, tidying
@@ -12,6 +13,10 @@ from authroute.payments.masking import MAX_TEXT_BYTES
 
 mask_cards = kernel(masking.mask_cards)
 tidy_bytes = kernel(tidying.tidy_bytes)
+
+_STAND_IN = tuple(b"~hidden~")
+_STAND_IN_BYTES = len(_STAND_IN) + 16
+_SMALL_A = ord("a")
 
 
 def joined(rows: Sequence[Sequence[str]], count: int) -> Array:
@@ -33,3 +38,17 @@ def end_of(given: Array, start: int) -> int:
     while given[end]:
         end += 1
     return end
+
+
+@kernel
+def digest_of(text: Array, start: int, end: int) -> np.uint64:
+    """A client stores a text that passes for a card number as its digest, in the letters a to p."""
+    is_stand_in = end - start == _STAND_IN_BYTES
+    for place, byte in enumerate(_STAND_IN):
+        is_stand_in = is_stand_in and text[start + place] == byte
+    if not is_stand_in:
+        return digest_bytes(text, start, end)
+    digest = np.uint64(0)
+    for at in range(start + len(_STAND_IN), end):
+        digest = digest << np.uint64(4) | np.uint64((text[at] - _SMALL_A) & 15)
+    return digest

@@ -68,7 +68,7 @@ class Core:
     def configure(self, setup: Setup) -> None:
         self.router.configure(setup.config)
         self.setup = setup
-        self._reader = OutcomeReader(setup.config, setup.fallback.retries)
+        self._reader = OutcomeReader(setup.config)
         self._record_context()
         self._hints.tell_clients(setup)
         if isinstance(self.keeper, Keeper):

@@ -10,7 +10,7 @@ from authroute.service.messages.normal_form import Window, drains_at
 from authroute.service.setup import Setup
 from authroute.storage.folder import Folder
 from authroute.storage.notes import Notes
-from authroute_client.saved_restrictions import SUFFIX
+from authroute_client.disk.saved_restrictions import SUFFIX
 
 
 class Hints:

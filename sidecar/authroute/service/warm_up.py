@@ -42,7 +42,7 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     bar_retries(state.ledger, routes.payments, routes.decisions)
     state.route(routes)
     route_answers(routes)
-    batch, advice = OutcomeReader(config, fallback.retries).read([], 0.0)
+    batch, advice = OutcomeReader(config).read([], 0.0)
     outcome_answers(Settled(batch, advice, state.settle(batch)), state.ledger, 1, True)
     if with_fleet:
         member.warm_up(state.router)

@@ -330,6 +330,7 @@ class ReportOutcomeRequest(_message.Message):
     DO_NOT_LEARN_FIELD_NUMBER: _builtins.int
     DECISION_POINT_FIELD_NUMBER: _builtins.int
     HISTORICAL_FIELD_NUMBER: _builtins.int
+    MADE_UNIX_MS_FIELD_NUMBER: _builtins.int
     token: _builtins.bytes
     attempt: _builtins.int
     """with payment"""
@@ -350,6 +351,8 @@ class ReportOutcomeRequest(_message.Message):
     """with payment"""
     historical: _builtins.bool
     """with payment: from a past log, so it is in no rollout group"""
+    made_unix_ms: _builtins.int
+    """With payment: about when it was made, so that a report which was held up counts as of then."""
     @_builtins.property
     def payment(self) -> Global___Payment:
         """read if there is no whole token; needs an id"""
@@ -369,10 +372,11 @@ class ReportOutcomeRequest(_message.Message):
         do_not_learn: _builtins.bool = ...,
         decision_point: _builtins.str = ...,
         historical: _builtins.bool = ...,
+        made_unix_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["payment", b"payment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "advice_code", b"advice_code", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "historical", b"historical", "payment", b"payment", "payout", b"payout", "response_code", b"response_code", "result", b"result", "time_unix_ms", b"time_unix_ms", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "advice_code", b"advice_code", "attempt", b"attempt", "decision_point", b"decision_point", "do_not_learn", b"do_not_learn", "historical", b"historical", "made_unix_ms", b"made_unix_ms", "payment", b"payment", "payout", b"payout", "response_code", b"response_code", "result", b"result", "time_unix_ms", b"time_unix_ms", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -489,28 +493,72 @@ Global___ExchangeResponse: _TypeAlias = ExchangeResponse  # noqa: Y015
 
 @_typing.final
 class Restrictions(_message.Message):
-    """Who may take which payments. docs/clients.md says how a client applies them."""
+    """Who may take which payments, and which may be retried. docs/clients.md says how a client
+    applies them.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: _builtins.int
     RESTRICTIONS_FIELD_NUMBER: _builtins.int
+    RETRIES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     @_builtins.property
     def restrictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Restriction]: ...
+    @_builtins.property
+    def retries(self) -> Global___RetrySettings: ...
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         restrictions: _abc.Iterable[Global___Restriction] | None = ...,
+        retries: Global___RetrySettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retries", b"retries"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["restrictions", b"restrictions", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["restrictions", b"restrictions", "retries", b"retries", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Restrictions: _TypeAlias = Restrictions  # noqa: Y015
+
+@_typing.final
+class RetrySettings(_message.Message):
+    """Codes are in small letters, with no spaces, dashes, underscores or leading zeros after the colon.
+    A code that is in neither list means never.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    MAX_DECLINES_FIELD_NUMBER: _builtins.int
+    ADVISED_CODES_FIELD_NUMBER: _builtins.int
+    ALLOWED_CODES_FIELD_NUMBER: _builtins.int
+    max_attempts: _builtins.int
+    """tries in all, up to which a retry of a decline is advised; 0 if never"""
+    max_declines: _builtins.int
+    """after this many, the answer is nobody"""
+    @_builtins.property
+    def advised_codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def allowed_codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """a retry is not advised, but is routed if asked for"""
+
+    def __init__(
+        self,
+        *,
+        max_attempts: _builtins.int = ...,
+        max_declines: _builtins.int = ...,
+        advised_codes: _abc.Iterable[_builtins.str] | None = ...,
+        allowed_codes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advised_codes", b"advised_codes", "allowed_codes", b"allowed_codes", "max_attempts", b"max_attempts", "max_declines", b"max_declines"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetrySettings: _TypeAlias = RetrySettings  # noqa: Y015
 
 @_typing.final
 class Restriction(_message.Message):
@@ -1483,3 +1531,41 @@ class CommandResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CommandResponse: _TypeAlias = CommandResponse  # noqa: Y015
+
+@_typing.final
+class SavedPayment(_message.Message):
+    """A payment in progress, as both clients save it. The sidecar never sees one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    MAY_BE_CHARGED_FIELD_NUMBER: _builtins.int
+    IS_RETRY_ADVISED_FIELD_NUMBER: _builtins.int
+    may_be_charged: _builtins.bool
+    """even if a firmer result has since replaced the one that said so"""
+    is_retry_advised: _builtins.bool
+    """after the last attempt"""
+    @_builtins.property
+    def request(self) -> Global___RouteRequest:
+        """`earlier` has every attempt; one that is under way has no result"""
+
+    @_builtins.property
+    def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """one for each attempt, which may be empty"""
+
+    def __init__(
+        self,
+        *,
+        request: Global___RouteRequest | None = ...,
+        tokens: _abc.Iterable[_builtins.bytes] | None = ...,
+        may_be_charged: _builtins.bool = ...,
+        is_retry_advised: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_retry_advised", b"is_retry_advised", "may_be_charged", b"may_be_charged", "request", b"request", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavedPayment: _TypeAlias = SavedPayment  # noqa: Y015

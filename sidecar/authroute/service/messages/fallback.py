@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Iterable
 
-from authroute.config.retries import RetryPolicy
 from authroute.config.schema import Config
 from authroute.payments.masking import excerpt, scrub
 from authroute.payments.reasons import ONLY_FOR_NOW, Reason, Verdict, reason_text, verdict_text
 from authroute.service.messages.normal_form import restrictions_of
 from authroute_client.restrictions import Drained, Rules, untried
+from authroute_client.retries import Retries
 from authroute_client.v1 import router_pb2 as api
 
 
@@ -16,7 +16,7 @@ class Fallback:
     def __init__(self, config: Config) -> None:
         self.restrictions = restrictions_of(config)
         self.rules = Rules(self.restrictions)
-        self.retries = RetryPolicy(config)
+        self.retries = Retries(self.restrictions)
 
     def answers(
         self, requests: Iterable[api.RouteRequest], reason: Reason, drains: api.Drains
@@ -35,11 +35,16 @@ class Fallback:
             answers.append((answer, objection or reason))
         return answers
 
+    def objection(self, request: api.RouteRequest) -> Reason | None:
+        """To a retry, from the earlier attempts that it lists, so that any pod can judge it."""
+        code = self.retries.objection(request.earlier)
+        return Reason[code.upper().replace("-", "_")] if code else None
+
     def _allowed(self, request: api.RouteRequest) -> tuple[list[str], Reason | None]:
         """With the reason, if it is nobody."""
         if not request.acquirers:
             return [], Reason.NO_ACQUIRERS
-        if objection := self.retries.objection(request.earlier):
+        if objection := self.objection(request):
             return [], objection
         allowed = self.rules.allowed(request, request.acquirers)
         if not (left := untried(request, allowed)):

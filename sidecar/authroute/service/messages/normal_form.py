@@ -1,4 +1,4 @@
-"""Restrictions and drains, in the form that a client can apply with no knowledge of rules."""
+"""Restrictions, retry settings and drains, in the form that a client can apply."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 import xxhash
 
 from authroute.config.conditions import conditions_of
+from authroute.config.decline_codes import Codes, Next
 from authroute.config.schema import Config, Match
 from authroute.payments.attributes import FLAGS, PREFIX
 from authroute.payments.fields import CODES, KIND_OF, Kind
 from authroute.payments.iso import spellings
+from authroute_client.retries import MAX_EARLIER
 from authroute_client.v1 import router_pb2 as api
 
 # An acquirer, a scope as a rule's `match`, and the start and the end of the drain.
@@ -17,7 +19,7 @@ Window = tuple[str, Mapping[str, str], float, float]
 
 
 def restrictions_of(config: Config) -> api.Restrictions:
-    message = api.Restrictions()
+    message = api.Restrictions(retries=_retries_of(config))
     for rule in config.restricting_rules:
         message.restrictions.add(
             conditions=_conditions(rule.match), allow=rule.allow, deny=rule.deny
@@ -43,6 +45,19 @@ def drains_at(now: float, windows: Iterable[Window]) -> api.Drains:
             acquirer=acquirer, remaining_ms=round(1000 * (end - now)), conditions=_scope(items)
         )
     return message
+
+
+def _retries_of(config: Config) -> api.RetrySettings:
+    retry = config.retry
+    codes = Codes(config.codes)
+    # A gateway that retries declines by its own rules is capped only if the file gives a cap.
+    is_capped = retry.technical_declines or "max_attempts" in retry.model_fields_set
+    return api.RetrySettings(
+        max_attempts=retry.max_attempts if retry.technical_declines else 0,
+        max_declines=retry.max_attempts if is_capped else MAX_EARLIER,
+        advised_codes=codes.spellings(Next.RETRY),
+        allowed_codes=codes.spellings(Next.NOT_ADVISED),
+    )
 
 
 @functools.lru_cache(4096)

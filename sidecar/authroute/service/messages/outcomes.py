@@ -9,8 +9,7 @@ import numpy as np
 
 from authroute.arrays.hashing import digest
 from authroute.arrays.types import Array
-from authroute.config.decline_codes import Next
-from authroute.config.retries import RetryPolicy
+from authroute.config.decline_codes import Codes, Next
 from authroute.config.schema import Config
 from authroute.payments import tokens
 from authroute.payments.batches import Outcomes, Report
@@ -49,9 +48,9 @@ class _Kind(NamedTuple):
 
 
 class OutcomeReader:
-    def __init__(self, config: Config, retries: RetryPolicy) -> None:
+    def __init__(self, config: Config) -> None:
         self._config = config
-        self._codes = retries.codes
+        self._codes = Codes(config.codes)
         self._cached = functools.lru_cache(CACHED)(self._interpret)
 
     def read(
@@ -116,7 +115,7 @@ def _read_tokenless(
     read["point"] = [point_of(name) if (name := r.decision_point) else 0 for r in own]
     read["group"] = [Group.OFF if request.historical else Group.LIVE for request in own]
     read["time"] = outcomes["time"][where]
-    stated = np.array([request.time_unix_ms / 1000 * request.historical for request in own])
+    stated = np.array([r.time_unix_ms if r.historical else r.made_unix_ms for r in own]) / 1000
     read["time"] = np.where(stated > 0, np.minimum(stated, read["time"]), read["time"])
     has_token = np.array([bool(request.token) for request in own])
     payments[where] = read

@@ -9,7 +9,6 @@ import numpy as np
 
 from authroute.arrays.hashing import digest
 from authroute.arrays.types import Array
-from authroute.config.retries import MAX_EARLIER
 from authroute.payments.batches import DECISION, Routes
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.masking import MAX_TEXT_BYTES, excerpt, is_name
@@ -25,6 +24,7 @@ from authroute.service.messages.intake import (
     read_payments,
     repeated,
 )
+from authroute_client.retries import MAX_EARLIER
 from authroute_client.v1 import router_pb2 as api
 
 _seeds = iter(range(secrets.randbits(62) + 1, 2**63))  # for payments with no id
@@ -83,7 +83,7 @@ def read_routes(
 
 
 def _judge_retry(request: api.RouteRequest, routes: Routes, row: int, fallback: Fallback) -> None:
-    if objection := fallback.retries.objection(request.earlier):
+    if objection := fallback.objection(request):
         routes.decisions["reason"][row] = objection
     tried = {each.acquirer for each in request.earlier[:MAX_EARLIER]}
     last = request.earlier[-1]

@@ -1,0 +1,139 @@
+package io.authroute.client;
+
+import com.google.protobuf.InvalidProtocolBufferException;
+import io.authroute.client.disk.Home;
+import io.authroute.client.disk.Keeper;
+import io.authroute.client.disk.SavedRestrictions;
+import io.authroute.v1.ExchangeRequest;
+import io.authroute.v1.ReportOutcomeRequest;
+import io.authroute.v1.ReportOutcomeResponse;
+import io.authroute.v1.Restrictions;
+import io.authroute.v1.Result;
+import io.authroute.v1.RouteRequest;
+import io.authroute.v1.RouteResponse;
+import io.grpc.Channel;
+import io.grpc.ChannelCredentials;
+import java.time.Duration;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+
+/** The streams and threads by which a client talks to a sidecar, and keeps what it has not taken. */
+final class Connection extends Line {
+  private static final long TICK_MS = 50;
+  private static final int WARM_UP_ROUNDS = 2000;
+
+  private final ScheduledExecutorService clock = Threads.one("link");
+  private final Executor callbacks = Threads.asNeeded("callbacks");
+  private final Duration wait;
+  private final Duration closeTimeout;
+  private final Transport transport;
+  private final Link link;
+  // An acknowledgement waits for the disk, so outcomes have a stream that no payment is behind.
+  private final Link outcomeLink;
+  private final Deadlines deadlines;
+  private final Keeper keeper;
+
+  Connection(
+      String target,
+      Home home,
+      ChannelCredentials credentials,
+      Duration deadline,
+      Duration closeTimeout,
+      int maxQueuedOutcomes) {
+    super(new SavedRestrictions(home).load(), maxQueuedOutcomes);
+    this.closeTimeout = closeTimeout;
+    // The rest of the deadline is left for waking up and answering.
+    wait = deadline.multipliedBy(9).dividedBy(10);
+    transport = new Transport(target, home, credentials);
+    Outbox none = new Outbox(0, counters, answers);
+    Outages untold = new Outages(message -> {}); // the other link's are the same ones
+    link = new Link(transport, deadline, none, answers, counters, new Outages(callbacks), callbacks);
+    outcomeLink = new Link(transport, deadline, outbox, null, new Counters(), untold, callbacks);
+    deadlines = new Deadlines(callbacks);
+    keeper = new Keeper(home, outbox, answers.restrictions(), answers::restrictions, Threads.one("disk"));
+    clock.scheduleWithFixedDelay(link::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
+    clock.scheduleWithFixedDelay(outcomeLink::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
+    clock.scheduleWithFixedDelay(
+        () -> callbacks.execute(outbox.losses::tellUnlessJustTold), 1, 1, TimeUnit.SECONDS);
+    warmUp();
+  }
+
+  @Override
+  Fallback obstacle(boolean isPatient) {
+    return link.obstacle(isPatient);
+  }
+
+  @Override
+  Duration patience(boolean isPatient) {
+    return isPatient ? Duration.ofNanos(link.silenceNanos) : wait;
+  }
+
+  @Override
+  void enqueue(Call call) {
+    link.enqueue(call);
+    if (call.isAsync) {
+      deadlines.watch(call);
+    }
+  }
+
+  @Override
+  void sendRoutes() {
+    link.pump();
+  }
+
+  @Override
+  void sendOutcomes() {
+    outcomeLink.pump();
+  }
+
+  @Override
+  boolean flush(Duration timeout) {
+    return outbox.flush(timeout);
+  }
+
+  @Override
+  Channel channel() {
+    return transport.channel;
+  }
+
+  @Override
+  void close() {
+    flush(closeTimeout);
+    clock.shutdown();
+    link.close();
+    outcomeLink.close();
+    keeper.close();
+    outbox.close();
+    deadlines.close();
+    transport.close();
+  }
+
+  /** Loads and compiles a payment's path, which would otherwise cost the first one 70 ms. */
+  private void warmUp() {
+    Answers uncounted = new Answers(new Counters(), Restrictions.getDefaultInstance());
+    History history = new History();
+    try {
+      for (int round = 0; round < WARM_UP_ROUNDS; round++) {
+        RouteRequest.Builder asked = RouteRequest.newBuilder().addAcquirers("a").addAcquirers("b");
+        asked.getPaymentBuilder().setId("warm-up").setBin("400000").putAttributes("a", "b");
+        RouteRequest request = asked.build();
+        RouteResponse response = RouteResponse.newBuilder().addAcquirers("a").build();
+        Call answered = new Call(request, 0, false, uncounted);
+        answered.answer(RouteResponse.parseFrom(response.toByteString()));
+        Decision late = new Call(request, 0, false, uncounted).await();
+        ReportOutcomeRequest outcome = late.outcome("a", Result.RESULT_DECLINED).build();
+        new Receipt(outcome, history, uncounted.retries(), Duration.ZERO, late.acquirers())
+            .tryNextAcquirer();
+        ExchangeRequest.newBuilder().addRoutes(request).addOutcomes(outcome).build().toByteString();
+        ReportOutcomeResponse.parseFrom(new byte[0]);
+      }
+      callbacks.execute(Thread::onSpinWait);
+      link.firstTry.await(link.silenceNanos, TimeUnit.NANOSECONDS);
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+    } catch (InvalidProtocolBufferException impossible) {
+      throw new AssertionError(impossible);
+    }
+  }
+}

@@ -1,0 +1,91 @@
+package io.authroute.client;
+
+import java.lang.System.Logger.Level;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.concurrent.Executor;
+
+/** Logs each loss of the sidecar once, with its cause, and once more if TLS turns out to be it. */
+final class Outages {
+  private static final System.Logger LOG = System.getLogger("io.authroute.client");
+  private static final int MOST_CAUSES = 8;
+  private static final String HUNG_UP =
+      "it hung up at once, so it may need TLS, or may not accept this client's certificate";
+
+  private record TlsTrouble(String meaning, String... signs) {}
+
+  private static final List<TlsTrouble> TLS_TROUBLES =
+      List.of(
+          new TlsTrouble(
+              "the sidecar's certificate is not for this host name",
+              "no subject alternative",
+              "no name matching"),
+          new TlsTrouble(
+              "the sidecar's certificate has expired, or is not valid yet",
+              "certificateexpired",
+              "certificatenotyetvalid"),
+          new TlsTrouble(
+              "the sidecar's certificate is not signed by the CA given",
+              "pkix path",
+              "validatorexception"),
+          new TlsTrouble(
+              "the sidecar does not use TLS at this address", "not an ssl", "wrong_version_number"),
+          new TlsTrouble(HUNG_UP, "_alert_"),
+          new TlsTrouble("the TLS handshake failed", "sslhandshake", "sslexception"));
+  private static final List<String> SIGNS_OF_HANGING_UP =
+      List.of("network closed", "closedchannel", "connection reset", "broken pipe");
+
+  private final Executor logger;
+  private String told; // in this outage
+
+  /** A log may block, so it is written by the executor. */
+  Outages(Executor logger) {
+    this.logger = logger;
+  }
+
+  /** gRPC's own message is often just "io exception", with the reason further down the chain. */
+  static String causeOf(Throwable error, boolean isNewOverTcp) {
+    List<Throwable> chain = new ArrayList<>();
+    for (Throwable own = error; own != null && chain.size() < MOST_CAUSES; own = own.getCause()) {
+      chain.add(own);
+    }
+    String whole = chain.toString().toLowerCase(Locale.ROOT);
+    for (TlsTrouble trouble : TLS_TROUBLES) {
+      if (List.of(trouble.signs()).stream().anyMatch(whole::contains)) {
+        return trouble.meaning();
+      }
+    }
+    if (isNewOverTcp && SIGNS_OF_HANGING_UP.stream().anyMatch(whole::contains)) {
+      return HUNG_UP;
+    }
+    if (whole.contains("filenotfound")) {
+      return "its socket does not exist";
+    }
+    Throwable root = chain.get(chain.size() - 1);
+    return Objects.toString(root.getMessage(), root.toString()).lines().findFirst().orElse("");
+  }
+
+  void note(String cause) {
+    if (told == null || (isAboutTls(cause) && !isAboutTls(told))) {
+      told = cause;
+      log(Level.WARNING, "Cannot use the sidecar, so using the static order: " + cause);
+    }
+  }
+
+  void end() {
+    if (told != null) {
+      told = null;
+      log(Level.INFO, "The sidecar answers again");
+    }
+  }
+
+  private void log(Level level, String message) {
+    logger.execute(() -> LOG.log(level, message));
+  }
+
+  private static boolean isAboutTls(String cause) {
+    return TLS_TROUBLES.stream().anyMatch(trouble -> trouble.meaning().equals(cause));
+  }
+}

@@ -1,0 +1,93 @@
+package io.authroute.client;
+
+import io.authroute.client.disk.Letter;
+import io.authroute.client.restrictions.Retries;
+import io.authroute.v1.Disposition;
+import io.authroute.v1.ReportOutcomeRequest;
+import io.authroute.v1.ReportOutcomeResponse;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
+/** Follows one reported outcome. Most callers can ignore it. */
+public final class Receipt {
+  final Letter letter;
+  final CompletableFuture<ReportOutcomeResponse> response = new CompletableFuture<>();
+  private final Duration patience;
+  private final List<String> offered; // null if they are not known
+  private final History history;
+  private final History.PaymentKey payment;
+  private final int maxDeclines;
+  private volatile int mostTries;
+
+  Receipt(
+      ReportOutcomeRequest outcome,
+      History history,
+      Retries retries,
+      Duration patience,
+      List<String> offered) {
+    this.letter = new Letter(outcome);
+    this.patience = patience;
+    this.offered = offered;
+    this.history = history;
+    this.payment = History.PaymentKey.of(outcome);
+    this.maxDeclines = retries.maxDeclines;
+    this.mostTries = history.add(payment, outcome, retries) ? retries.mostTries(outcome) : 0;
+  }
+
+  /** A sidecar that cannot save has judged the outcome all the same. */
+  void putOff(ReportOutcomeResponse answer) {
+    if (answer.getReason().startsWith("not-saving") && !answer.getTryNextAcquirer()) {
+      mostTries = 0;
+    }
+  }
+
+  /** {@return whether the sidecar has given its final answer} */
+  public boolean isAcknowledged() {
+    return letter.isAcknowledged;
+  }
+
+  /** {@return whether it was written to the spool, and so outlasts this process} */
+  public boolean isSpooled() {
+    return letter.isSpooled;
+  }
+
+  /**
+   * Waits for the sidecar's final answer. A drop by the client reads as a rejection.
+   *
+   * @param timeout how long to wait
+   * @return the answer, or nothing if it takes longer
+   */
+  public Optional<ReportOutcomeResponse> await(Duration timeout) {
+    try {
+      return Optional.of(response.get(timeout.toNanos(), TimeUnit.NANOSECONDS));
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+      return Optional.empty();
+    } catch (ExecutionException | TimeoutException late) {
+      return Optional.empty();
+    }
+  }
+
+  /**
+   * Says whether another acquirer may be tried, within the client's deadline. Without the sidecar's
+   * advice, the retry settings last heard decide.
+   *
+   * @return false whenever any attempt may have charged the card, or no acquirer is left
+   */
+  public boolean tryNextAcquirer() {
+    Optional<ReportOutcomeResponse> answer = await(patience);
+    History.Story story = history.story(payment);
+    if (story.mayBeCharged() || (offered != null && story.hasTriedAll(offered))) {
+      return false;
+    }
+    return answer
+        .filter(own -> own.getDisposition() != Disposition.DISPOSITION_REJECTED)
+        .map(ReportOutcomeResponse::getTryNextAcquirer)
+        .orElseGet(() -> story.allowsMore(letter.outcome.getAttempt(), mostTries, maxDeclines));
+  }
+}

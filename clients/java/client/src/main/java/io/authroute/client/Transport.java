@@ -1,0 +1,77 @@
+package io.authroute.client;
+
+import io.authroute.client.disk.Home;
+import io.grpc.ChannelCredentials;
+import io.grpc.ManagedChannel;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import io.grpc.netty.shaded.io.netty.channel.ChannelOption;
+import io.grpc.netty.shaded.io.netty.channel.EventLoopGroup;
+import io.grpc.netty.shaded.io.netty.channel.epoll.Epoll;
+import io.grpc.netty.shaded.io.netty.channel.epoll.EpollDomainSocketChannel;
+import io.grpc.netty.shaded.io.netty.channel.epoll.EpollEventLoopGroup;
+import io.grpc.netty.shaded.io.netty.channel.unix.DomainSocketAddress;
+import java.net.InetAddress;
+import java.net.UnknownHostException;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** The channel to a sidecar, and the event loop that a Unix socket needs. */
+final class Transport {
+  private static final Pattern HOST_AND_PORT = Pattern.compile("([^:/]+):[0-9]+");
+
+  final ManagedChannel channel;
+  private EventLoopGroup loop;
+  private String host;
+
+  Transport(String target, Home home, ChannelCredentials credentials) {
+    NettyChannelBuilder builder;
+    if (home.socket() != null) {
+      builder = overSocket(target.replaceFirst("^unix:(//)?", ""), credentials);
+    } else {
+      Matcher address = HOST_AND_PORT.matcher(target);
+      host = address.matches() ? address.group(1) : null;
+      builder = NettyChannelBuilder.forTarget(target, credentials);
+    }
+    // Payments must not go through the JVM's proxy, and the client does its own resending.
+    channel = builder.proxyDetector(address -> null).disableRetry().build();
+  }
+
+  boolean isTcp() {
+    return loop == null;
+  }
+
+  /** Says so if the name does not resolve, or else null. gRPC would log that at every attempt. */
+  String unknownHost() {
+    if (host == null) {
+      return null;
+    }
+    try {
+      InetAddress.getByName(host);
+      return null;
+    } catch (UnknownHostException unknown) {
+      return "no host is named " + host;
+    }
+  }
+
+  void close() {
+    channel.shutdownNow();
+    if (loop != null) {
+      loop.shutdownGracefully(100, 1000, TimeUnit.MILLISECONDS);
+    }
+  }
+
+  @SuppressWarnings("deprecation") // its successor is missing from the Netty in older gRPC
+  private NettyChannelBuilder overSocket(String path, ChannelCredentials credentials) {
+    if (!Epoll.isAvailable()) {
+      throw new IllegalArgumentException(
+          "a Unix socket needs Linux; use 127.0.0.1:PORT here", Epoll.unavailabilityCause());
+    }
+    loop = new EpollEventLoopGroup(1, Threads.named("io"));
+    return NettyChannelBuilder.forAddress(new DomainSocketAddress(path), credentials)
+        .eventLoopGroup(loop)
+        .channelType(EpollDomainSocketChannel.class)
+        .withOption(ChannelOption.SO_KEEPALIVE, null) // or each attempt warns that it has none
+        .overrideAuthority("localhost");
+  }
+}

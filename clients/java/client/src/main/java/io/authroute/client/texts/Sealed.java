@@ -1,0 +1,44 @@
+package io.authroute.client.texts;
+
+import com.google.protobuf.InvalidProtocolBufferException;
+import com.google.protobuf.Message;
+import com.google.protobuf.Parser;
+import java.nio.ByteBuffer;
+import java.util.Base64;
+import java.util.Optional;
+import java.util.zip.CRC32;
+
+/** A message as one line of text, which tells when it has been cut short or changed. */
+public final class Sealed {
+  private static final String PREFIX = "ar1."; // names this format
+
+  private Sealed() {}
+
+  public static String seal(Message message) {
+    byte[] data = message.toByteArray();
+    ByteBuffer whole = ByteBuffer.allocate(data.length + Integer.BYTES);
+    whole.put(data).putInt(checksum(data, data.length));
+    return PREFIX + Base64.getUrlEncoder().withoutPadding().encodeToString(whole.array());
+  }
+
+  public static <T> Optional<T> unseal(String text, Parser<T> parser) {
+    String line = text.strip();
+    if (!line.startsWith(PREFIX)) {
+      return Optional.empty();
+    }
+    try {
+      byte[] whole = Base64.getUrlDecoder().decode(line.substring(PREFIX.length()));
+      int length = whole.length - Integer.BYTES;
+      boolean isWhole = length > 0 && ByteBuffer.wrap(whole).getInt(length) == checksum(whole, length);
+      return isWhole ? Optional.of(parser.parseFrom(whole, 0, length)) : Optional.empty();
+    } catch (IllegalArgumentException | InvalidProtocolBufferException damaged) {
+      return Optional.empty();
+    }
+  }
+
+  private static int checksum(byte[] data, int length) {
+    CRC32 checksum = new CRC32();
+    checksum.update(data, 0, length);
+    return (int) checksum.getValue();
+  }
+}

@@ -1,0 +1,16 @@
+"""Where a client's files are. Those for different sidecars have different names."""
+
+import hashlib
+import os
+from pathlib import Path
+
+
+class Home:
+    def __init__(self, target: str, directory: str | Path | None) -> None:
+        directory = directory or os.environ.get("AUTHROUTE_CLIENT_DIR")
+        folder = directory or os.path.expanduser("~/.local/state/authroute")  # noqa: PTH111
+        self.folder = Path(folder).absolute()
+        self.socket = None
+        if target.startswith("unix:"):
+            self.socket = Path(target.removeprefix("unix://").removeprefix("unix:")).absolute()
+        self.name = hashlib.sha256(str(self.socket or target).encode()).hexdigest()[:16]

@@ -1,0 +1,139 @@
+"""A client for unit tests. It needs no process, socket, thread or file."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+from authroute_client.client import MAX_QUEUED_OUTCOMES, Client
+from authroute_client.decision import FALLBACK_REASONS, reason_of
+from authroute_client.history import History
+from authroute_client.line import Answer, Line
+from authroute_client.receipt import Receipt
+from authroute_client.retries import MAX_EARLIER, plain_code
+from authroute_client.static_order import StaticOrder
+from authroute_client.v1 import router_pb2 as api
+
+
+class FakeClient(Client):
+    """The real client, over a sidecar that does as it is told.
+
+        router = FakeClient()
+        router.prefer("beta")
+        checkout(router)
+        assert [each.acquirer for each in router.outcomes] == ["beta"]
+
+    Until told otherwise it keeps the order offered, and advises no retry of a decline.
+    """
+
+    def __init__(self, *, max_queued_outcomes: int = MAX_QUEUED_OUTCOMES) -> None:
+        settings = api.RetrySettings(max_declines=MAX_EARLIER)
+        static_order = StaticOrder(api.Restrictions(retries=settings))
+        self._sidecar = _FakeSidecar(static_order, max_queued_outcomes)
+        self._set_up(static_order, self._sidecar.adopted)
+
+    def prefer(self, *acquirers: str) -> None:
+        """From now on these go first, in this order, where they are offered and allowed."""
+        self._sidecar.preferred = acquirers
+
+    def prefer_once(self, *acquirers: str) -> None:
+        """The same, for one decision. Several calls serve as many decisions, in turn."""
+        self._sidecar.script.append(acquirers)
+
+    def deny(self, *acquirers: str) -> None:
+        """Like a rule that forbids these for all payments."""
+        restrictions = self._static_order.restrictions
+        restrictions.restrictions.add(deny=acquirers)
+        self._static_order.restrict(restrictions)
+
+    def retry_declines(self, max_attempts: int, *codes: str) -> None:
+        """Turns retries on, after these codes. Any other code means never."""
+        restrictions = self._static_order.restrictions
+        restrictions.retries.max_attempts = restrictions.retries.max_declines = max_attempts
+        restrictions.retries.advised_codes[:] = map(plain_code, codes)
+        self._static_order.restrict(restrictions)
+
+    def go_down(self, code: str = "unavailable") -> None:
+        """Routes fall back for this reason, such as "timeout", and outcomes wait."""
+        if code not in FALLBACK_REASONS:
+            raise ValueError(f"the code must be one of {', '.join(FALLBACK_REASONS)}")
+        self._sidecar.trouble = code
+
+    def come_back(self) -> None:
+        """It answers again, and receives the outcomes that waited."""
+        self._sidecar.trouble = None
+        self._sidecar.send_outcomes()
+
+    def flush(self, timeout_s: float) -> bool:
+        return super().flush(0)
+
+    @property
+    def requests(self) -> list[api.RouteRequest]:
+        """Those that it has answered, oldest first."""
+        return list(self._sidecar.requests)
+
+    @property
+    def outcomes(self) -> list[api.ReportOutcomeRequest]:
+        """Those that it has received, oldest first."""
+        return list(self._sidecar.outcomes)
+
+
+class _FakeSidecar(Line):
+    def __init__(self, static_order: StaticOrder, max_queued_outcomes: int) -> None:
+        super().__init__(static_order, max_queued_outcomes)
+        self.preferred: Sequence[str] = ()
+        self.script: deque[Sequence[str]] = deque()
+        self.trouble: str | None = None
+        self.requests: list[api.RouteRequest] = []
+        self.outcomes: list[api.ReportOutcomeRequest] = []
+        self._static_order = static_order
+        self._history = History()
+        self._is_closed = False
+        self._lock = threading.Lock()
+
+    def adopted(self) -> Line:
+        """It has no threads, so it serves a child process as it is."""
+        self.process_id = os.getpid()
+        return self
+
+    def obstacle(self, patient: bool = False) -> str | None:
+        return "closed" if self._is_closed else self.trouble
+
+    def ask(self, requests: Sequence[api.RouteRequest], patient: bool) -> Answer:
+        with self._lock:
+            return list(map(self._answer, requests))
+
+    def advice_patience_s(self) -> float:
+        return 0
+
+    def send_outcomes(self) -> None:
+        with self._lock:
+            if not self.obstacle():
+                self.outbox.settle(list(map(self._hear, self.outbox.take(len(self.outbox)))))
+
+    def settle_in(self) -> None:
+        """It has nothing to connect to."""
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.outbox.close()
+
+    def _answer(self, request: api.RouteRequest) -> api.RouteResponse:
+        self.requests.append(request)
+        preferred = self.script.popleft() if self.script else self.preferred
+        allowed, objection = self._static_order.order(request)
+        if objection:
+            return api.RouteResponse(source=api.SOURCE_FALLBACK, reason=reason_of(objection))
+        order = dict.fromkeys(name for name in (*preferred, *allowed) if name in allowed)
+        token = b"fake-%d" % len(self.requests)
+        return api.RouteResponse(
+            acquirers=order, source=api.SOURCE_LEARNED, probability=1, token=token
+        )
+
+    def _hear(self, outcome: api.ReportOutcomeRequest) -> api.ReportOutcomeResponse:
+        self.outcomes.append(outcome)
+        retries = self._static_order.retries
+        judge = Receipt(outcome, self._history, retries, threading.Condition(), 0, None)
+        return api.ReportOutcomeResponse(
+            disposition=api.DISPOSITION_ACCEPTED, try_next_acquirer=judge.try_next_acquirer()
+        )

@@ -1,0 +1,80 @@
+"""One reported outcome, and the retry advice that follows from it."""
+
+import threading
+from collections.abc import Sequence
+
+from authroute_client.history import History, payment_of
+from authroute_client.retries import Retries
+from authroute_client.v1 import router_pb2 as api
+
+
+class Receipt:
+    """Follows one reported outcome. Most callers can ignore it."""
+
+    __slots__ = (
+        "_attempt",
+        "_history",
+        "_max_declines",
+        "_most_tries",
+        "_offered",
+        "_outcome",
+        "_patience_s",
+        "_payment",
+        "_response",
+        "_settled",
+        "is_acknowledged",
+        "is_spooled",
+    )
+
+    def __init__(
+        self,
+        outcome: api.ReportOutcomeRequest,
+        history: History,
+        retries: Retries,
+        settled: threading.Condition,
+        patience_s: float,
+        offered: Sequence[str] | None,
+    ) -> None:
+        self.is_acknowledged = False  # the sidecar has given its final answer
+        self.is_spooled = False  # it was written to the spool, and so outlasts this process
+        # As bytes, a queued outcome takes a third of the memory and cannot change.
+        self._outcome = outcome.SerializeToString()
+        self._attempt = outcome.attempt
+        self._payment = payment_of(outcome.payment.id or outcome.token, outcome.decision_point)
+        self._history = history
+        self._settled = settled
+        self._patience_s = patience_s
+        self._offered = offered
+        self._response: api.ReportOutcomeResponse | None = None
+        is_first = history.add(self._payment, outcome, retries)
+        self._most_tries = retries.most_tries(outcome) if is_first else 0
+        self._max_declines = retries.max_declines
+
+    def wait(self, timeout_s: float) -> api.ReportOutcomeResponse | None:
+        """The final answer, or None if it takes longer. A drop reads as a rejection."""
+        with self._settled:
+            return self._settled.wait_for(lambda: self._response, timeout_s)
+
+    def try_next_acquirer(self) -> bool:
+        """Whether another acquirer may be tried. Waits for the client's deadline at most.
+
+        Without the sidecar's advice, the retry settings last heard decide. It is never so once this
+        client has reported a result that may have charged the card, or when no acquirer is left.
+        """
+        response = self.wait(self._patience_s)
+        story = self._history.story(self._payment)
+        tried = {each.acquirer for each in story.tries}
+        if story.may_be_charged or (self._offered is not None and tried.issuperset(self._offered)):
+            return False
+        if response is None or response.disposition == api.DISPOSITION_REJECTED:
+            return story.allows_more(self._attempt, self._most_tries, self._max_declines)
+        return response.try_next_acquirer
+
+    def outcome(self) -> api.ReportOutcomeRequest:
+        """As it is sent."""
+        return api.ReportOutcomeRequest.FromString(self._outcome)
+
+    def _put_off(self, response: api.ReportOutcomeResponse) -> None:
+        """A sidecar that cannot save has judged the outcome all the same."""
+        if response.reason.startswith("not-saving") and not response.try_next_acquirer:
+            self._most_tries = 0

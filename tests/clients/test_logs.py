@@ -1,0 +1,98 @@
+"""A client says little, and what it says is true. So does authroutectl, of a failed connection."""
+
+import re
+import time
+
+import pytest
+
+from authroute_client import Tls
+from tests.certificates import self_signed
+from tests.clients.stand_ins import connect, route
+from tests.harness import Sidecar, eventually, free_port, run
+
+
+def messages(tmp_path):
+    """Java puts a line with the time and the place before each."""
+    lines = (tmp_path / "log").read_text().splitlines()
+    return [line for line in lines if not re.search(r"[AP]M io\.authroute\.", line)]
+
+
+def test_a_clean_run_logs_nothing(new_gateway, scripted, tmp_path):
+    gateway = new_gateway()
+    scripted.start()
+    scripted.open(gateway)
+    route(gateway)
+    gateway("report", "b", "RESULT_APPROVED")
+    assert gateway("flush", 30_000)
+    gateway("close")
+    time.sleep(1.2)  # for Netty to shut down
+    gateway.end()
+    assert messages(tmp_path) == []
+
+
+def test_each_outage_is_one_warning(new_gateway, scripted, tmp_path):
+    gateway = new_gateway()
+    connect(gateway, scripted)
+    scripted.stop()
+    eventually(lambda: not gateway("available"))
+    route(gateway)
+    gateway("report", "a", "RESULT_APPROVED")
+    time.sleep(2)
+    said = [each for each in messages(tmp_path) if "answers again" not in each]
+    assert len(said) == 2 and all("using the static order" in each for each in said), said
+
+
+@pytest.mark.parametrize("new_gateway", ["java"], indirect=True)
+def test_a_name_that_does_not_resolve_is_one_warning(new_gateway, tmp_path):
+    (tmp_path / "hosts").write_text("127.0.0.1 localhost")
+    gateway = new_gateway([f"-Djdk.net.hosts.file={tmp_path}/hosts"])
+    gateway("open", "sidecar:1", 100, 10)
+    time.sleep(1)
+    (said,) = messages(tmp_path)
+    assert "no host is named sidecar" in said
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    own, client, stranger = (self_signed(folder, n) for n in ("sidecar", "gateway", "stranger"))
+    flags = "--tls-cert", own[0], "--tls-key", own[1], "--tls-client-ca", client[0]
+    port = free_port()
+    sidecar = Sidecar(*flags, listen=f"127.0.0.1:{port}")
+    sidecar.target = f"localhost:{port}"
+    sidecar.tls = Tls(own[0], *client)
+    with sidecar:
+        yield {
+            "": (sidecar.target, own[0], *client),
+            "not signed by the CA given": (sidecar.target, stranger[0], *client),
+            "not for this host name": (f"127.0.0.1:{port}", own[0], *client),
+            "this client's certificate": (sidecar.target, own[0], *stranger),
+        }
+
+
+TROUBLES = "not signed by the CA given", "not for this host name", "this client's certificate"
+
+
+def test_mutual_tls(new_gateway, secured):
+    target, *files = secured[""]
+    gateway = new_gateway()
+    gateway("open", target, 5000, 10, *files)
+    eventually(lambda: route(gateway)[1] == "")
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_a_client_names_what_is_wrong_with_tls(new_gateway, secured, tmp_path, trouble):
+    target, *files = secured[trouble]
+    new_gateway()("open", target, 100, 10, *files)
+    time.sleep(1)
+    assert trouble in "".join(messages(tmp_path)) and len(messages(tmp_path)) <= 2, messages(
+        tmp_path
+    )[:6]
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_and_so_does_authroutectl(secured, trouble):
+    target, ca, cert, key = secured[trouble]
+    flags = "--target", target, "--tls-ca", ca, "--tls-cert", cert, "--tls-key", key
+    (said,) = run("authroutectl", *flags, "stats", check=False).stderr.splitlines()
+    assert trouble in said
