@@ -1,12 +1,16 @@
 """`make bench`, or `make bench ONLY="java start"`. docs/performance.md has the current figures."""
 
+import os
 import sys
+import tempfile
 
-from tests.benchmarks import analysis, fleet, long_runs, serving
+from tests.benchmarks import analysis, clients, fleet, long_runs, serving
 
 USUAL = {
     "java": serving.java,
     "python": serving.python,
+    "flows": clients.flows,
+    "spool": clients.spool,
     "keys": serving.keys_and_recovery,
     "cli": serving.command_lines,
     "simulate": analysis.simulate,
@@ -20,6 +24,8 @@ USUAL = {
 }
 LONG = {"kills": long_runs.kills, "faults": long_runs.faults, "soak": long_runs.soak}
 
+spools = tempfile.TemporaryDirectory()  # or clients would use the home folder
+os.environ["AUTHROUTE_CLIENT_DIR"] = spools.name
 for name in sys.argv[1:] or USUAL:
     if name not in USUAL | LONG:
         sys.exit(f"no benchmark is named {name}; there are: {', '.join(USUAL | LONG)}")

@@ -60,6 +60,9 @@ class PythonDriver:
     def close(self):
         self.client.close(0.2)
 
+    def close_at_exit(self):
+        """It does so by itself."""
+
     def start(self, text):
         asked = json_format.Parse(text, api.RouteRequest())
         self.flow = self.client.start(asked.payment, asked.acquirers)

@@ -5,7 +5,10 @@ import re
 import shutil
 import subprocess
 import urllib.request
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -125,9 +128,16 @@ def test_the_docs_take_an_empty_boot_project_to_a_cascade(new_sidecar, tmp_path)
     assert sidecar.stats().outcomes_accepted == 2
 
 
+class Instance(NamedTuple):
+    call: Callable
+    sidecar: Sidecar
+    process: subprocess.Popen
+    log: Path
+
+
 @contextmanager
 def example(folder, boot, sidecar):
-    """Gives a function that calls it. Instances in one folder share a database."""
+    """Instances in one folder share a database."""
     project = shutil.copytree(
         ROOT / "examples" / "gateway", folder / boot, ignore=shutil.ignore_patterns("target")
     )
@@ -149,13 +159,17 @@ def example(folder, boot, sidecar):
             return refusal.code
 
     with (project / "log").open("w") as log:
-        process = subprocess.Popen([*command, "--authroute.deadline=5s"], cwd=folder, stdout=log)
+        process = subprocess.Popen(
+            [*command, "--authroute.deadline=5s", "--authroute.close-timeout=1s"],
+            cwd=folder,
+            stdout=log,
+        )
     try:
         eventually(
             lambda: process.poll() or "Started Gateway" in (project / "log").read_text(), PATIENCE_S
         )
         assert process.poll() is None, (project / "log").read_text()
-        yield call
+        yield Instance(call, sidecar, process, project / "log")
     finally:
         process.terminate()
         process.wait(60)
@@ -171,7 +185,7 @@ def instances(tmp_path_factory):
             stack.enter_context(Sidecar(config="retry.technical_declines = true")) for _ in range(2)
         ]
         yield [
-            (stack.enter_context(example(folder, boot, pod)), pod)
+            stack.enter_context(example(folder, boot, pod))
             for boot, pod in zip((BOOT_4, BOOT_3), pods, strict=True)
         ]
 
@@ -192,14 +206,14 @@ def test_the_example_cascades_only_where_that_is_safe(instances):
         "400004": ("declined", "DECLINED"),
         "400005": ("pending", "UNKNOWN"),
     }
-    for number, (call, _) in enumerate(instances):
+    for number, (call, *_) in enumerate(instances):
         paths = {each: f"payments/{number}-{each}?bin={each}&amount=2500" for each in expected}
         assert {each: results(call(path)) for each, path in paths.items()} == expected
         assert call(paths["400001"]) == 409
 
 
 def test_the_example_takes_a_3ds_result_and_a_renewal_at_another_instance(instances):
-    (first, first_pod), (second, second_pod) = instances
+    (first, first_pod, *_), (second, second_pod, *_) = instances
     answer = first("payments/signup?bin=400003&amount=900")
     assert results(answer) == ("pending", "PENDING")
     assert second("payments/signup/renewals/early?amount=900") == 409
@@ -217,7 +231,7 @@ def test_the_example_takes_a_3ds_result_and_a_renewal_at_another_instance(instan
 
 
 def test_the_example_is_measured_and_stays_up_without_its_sidecar(instances):
-    for number, (call, pod) in enumerate(instances):
+    for number, (call, pod, *_) in enumerate(instances):
         call(f"payments/measured-{number}?bin=411111&amount=1")
         for name in ("routes.learned", "latency"):
             assert call(f"actuator/metrics/authroute.{name}")["measurements"][0]["value"] > 0
@@ -228,3 +242,14 @@ def test_the_example_is_measured_and_stays_up_without_its_sidecar(instances):
         assert results(answer) == ("approved", "DECLINED", "APPROVED")
         pod.start()
         eventually(lambda pod=pod, number=number: len(heard(pod, f"alone-{number}")) == 2)
+
+
+def test_the_example_shuts_down_in_order_and_says_what_it_spooled(instances):
+    for number, (call, pod, process, log) in enumerate(instances):
+        pod.stop()
+        call(f"payments/last-{number}?bin=411111&amount=1")
+        process.terminate()
+        process.wait(60)
+        after_requests = log.read_text().partition("Graceful shutdown complete")[2]
+        assert re.search(r"WARN.*io.authroute.client.* 1 outcome\(s\) stay in", after_requests)
+        assert "\tat " not in log.read_text()

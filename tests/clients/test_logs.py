@@ -96,3 +96,13 @@ def test_and_so_does_authroutectl(secured, trouble):
     flags = "--target", target, "--tls-ca", ca, "--tls-cert", cert, "--tls-key", key
     (said,) = run("authroutectl", *flags, "stats", check=False).stderr.splitlines()
     assert trouble in said
+
+
+def test_what_a_client_says_as_its_process_exits_is_not_lost(new_gateway, scripted, tmp_path):
+    gateway = new_gateway()
+    scripted.open(gateway)
+    route(gateway)
+    gateway("report", "a", "RESULT_APPROVED")
+    gateway("close_at_exit")
+    gateway.end()
+    assert "1 outcome(s) stay in the spool" in messages(tmp_path)[-1]

@@ -88,3 +88,8 @@ def test_a_client_that_has_never_heard_reads_what_the_sidecar_left(new_sidecar, 
     driver("open", sidecar.target, 2000, 100)
     assert undrained(own_orders(driver)) == undrained(EXPECTED)
     driver("close")
+
+    (sidecar.home / "sock.restrictions").unlink()  # as after a reboot
+    driver("open", sidecar.target, 2000, 100)
+    assert undrained(own_orders(driver)) == undrained(EXPECTED)
+    driver("close")

@@ -51,7 +51,7 @@ def test_a_process_takes_over_anothers_spool_only_once_that_has_ended(new_gatewa
     pay(first, "p1")
     eventually(lambda: first("spooled"))
     scripted.open(second)
-    assert second("count", "outcomes.recovered") == 0
+    assert second("flush", 1000) and second("count", "outcomes.recovered") == 0
     first.close()
     eventually(lambda: second("count", "outcomes.recovered") == 1)
 

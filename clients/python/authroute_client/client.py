@@ -155,7 +155,7 @@ class Client:
 
     def flush(self, timeout_s: float) -> bool:
         """Waits until every outcome is acknowledged, and says whether that happened in time."""
-        return self._line.outbox.flush(timeout_s)
+        return self._line.flush(timeout_s)
 
     def close(self, timeout_s: float = 5) -> None:
         """Flushes for `timeout_s` at most. Outcomes still queued then stay in the spool."""

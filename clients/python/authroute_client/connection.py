@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable, Sequence
 
 import grpc
@@ -49,7 +50,11 @@ class Connection(Line):
 
     def settle_in(self) -> None:
         self._routes.tried.wait(self._routes.silence_s + _SETTLING_S)
-        self._keeper.has_looked.wait(_SETTLING_S)
+
+    def flush(self, timeout_s: float) -> bool:
+        end = time.monotonic() + timeout_s
+        self._keeper.has_looked.wait(min(timeout_s, _SETTLING_S))
+        return self.outbox.flush(end - time.monotonic())
 
     def close(self) -> None:
         atexit.unregister(self._close_at_exit)

@@ -64,9 +64,6 @@ class FakeClient(Client):
         self._sidecar.trouble = None
         self._sidecar.send_outcomes()
 
-    def flush(self, timeout_s: float) -> bool:
-        return super().flush(0)
-
     @property
     def requests(self) -> list[api.RouteRequest]:
         """Those that it has answered, oldest first."""
@@ -113,6 +110,9 @@ class _FakeSidecar(Line):
 
     def settle_in(self) -> None:
         """It has nothing to connect to."""
+
+    def flush(self, timeout_s: float) -> bool:
+        return not self.outbox
 
     def close(self) -> None:
         self._is_closed = True

@@ -41,4 +41,7 @@ class Line(ABC):
         """Waits for the first attempt to connect, if that is under way."""
 
     @abstractmethod
+    def flush(self, timeout_s: float) -> bool: ...
+
+    @abstractmethod
     def close(self) -> None: ...

@@ -27,7 +27,7 @@ class Keeper:
         self._losses = outbox.losses
         self._spool = Spool(home, outbox)
         self._static_order = static_order
-        self._saved = static_order.restrictions
+        self._saved_version = ""  # so what was read beside the socket is saved too
         self._wake = wake
         self._look_at = 0.0
         self._has_warned = False
@@ -56,9 +56,9 @@ class Keeper:
         self._spool.close()
 
     def _save_restrictions(self) -> None:
-        if (heard := self._static_order.restrictions) is not self._saved:
+        if (heard := self._static_order.restrictions).version != self._saved_version:
             SavedRestrictions(self._home).save(heard)
-            self._saved = heard
+            self._saved_version = heard.version
 
     def _attempt(self, work: Callable[..., None], *arguments: object) -> bool:
         try:
@@ -67,7 +67,7 @@ class Keeper:
             if not self._has_warned:
                 self._has_warned = True
                 _log.warning(
-                    "cannot use %s, so a restart may lose outcomes and restrictions; "
+                    "cannot use %s, so a restart may lose outcomes and rules; "
                     "give the client a directory that it can write: %s",
                     self._home.folder,
                     error,

@@ -18,9 +18,8 @@ class Checkout {
   record Answer(String status, List<String> attempts) {
     static Answer of(PaymentFlow flow) {
       String otherwise = flow.isOpen() ? "pending" : "declined";
-      return new Answer(
-          flow.approvedBy().isPresent() ? "approved" : otherwise,
-          flow.attempts().stream().map(each -> each.getAcquirer() + " " + each.getResult()).toList());
+      var attempts = flow.attempts().stream().map(a -> a.getAcquirer() + " " + a.getResult());
+      return new Answer(flow.approvedBy().isPresent() ? "approved" : otherwise, attempts.toList());
     }
   }
 
@@ -42,7 +41,8 @@ class Checkout {
 
   /** The end of a 3DS challenge, or any other webhook. */
   @PostMapping("/payments/{id}/result")
-  Answer hear(@PathVariable String id, @RequestParam String acquirer, @RequestParam boolean approved) {
+  Answer hear(
+      @PathVariable String id, @RequestParam String acquirer, @RequestParam boolean approved) {
     while (true) {
       String saved = find(id).flow();
       PaymentFlow flow = router.resume(saved);

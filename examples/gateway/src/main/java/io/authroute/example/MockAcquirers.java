@@ -24,6 +24,7 @@ class MockAcquirers {
 
   Reply authorise(String acquirer, Payment payment, int attempt) {
     boolean isStored = payment.getInteraction().equals("contauth");
-    return attempt > 0 || isStored ? APPROVED : FIRST_REPLIES.getOrDefault(payment.getBin(), APPROVED);
+    Reply first = FIRST_REPLIES.getOrDefault(payment.getBin(), APPROVED);
+    return attempt > 0 || isStored ? APPROVED : first;
   }
 }

@@ -173,7 +173,8 @@ public class AuthrouteClient implements AutoCloseable {
       bulkTurn.lock();
       try {
         List<Call> calls = new ArrayList<>();
-        for (RouteRequest each : requests.subList(start, Math.min(start + slice, requests.size()))) {
+        int end = Math.min(start + slice, requests.size());
+        for (RouteRequest each : requests.subList(start, end)) {
           calls.add(submit(each, true, false));
         }
         line.sendRoutes();

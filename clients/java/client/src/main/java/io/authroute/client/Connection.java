@@ -18,7 +18,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 
-/** The streams and threads by which a client talks to a sidecar, and keeps what it has not taken. */
+/** The streams and threads by which a client talks to a sidecar, and keeps its spool. */
 final class Connection extends Line {
   private static final long TICK_MS = 50;
   private static final int WARM_UP_ROUNDS = 2000;
@@ -47,11 +47,12 @@ final class Connection extends Line {
     wait = deadline.multipliedBy(9).dividedBy(10);
     transport = new Transport(target, home, credentials);
     Outbox none = new Outbox(0, counters, answers);
+    Outages outages = new Outages(callbacks);
     Outages untold = new Outages(message -> {}); // the other link's are the same ones
-    link = new Link(transport, deadline, none, answers, counters, new Outages(callbacks), callbacks);
+    link = new Link(transport, deadline, none, answers, counters, outages, callbacks);
     outcomeLink = new Link(transport, deadline, outbox, null, new Counters(), untold, callbacks);
     deadlines = new Deadlines(callbacks);
-    keeper = new Keeper(home, outbox, answers.restrictions(), answers::restrictions, Threads.one("disk"));
+    keeper = new Keeper(home, outbox, answers::restrictions, Threads.one("disk"));
     clock.scheduleWithFixedDelay(link::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
     clock.scheduleWithFixedDelay(outcomeLink::tick, 0, TICK_MS, TimeUnit.MILLISECONDS);
     clock.scheduleWithFixedDelay(

@@ -1,6 +1,6 @@
 package io.authroute.client;
 
-import java.lang.System.Logger.Level;
+import io.authroute.client.texts.Log;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -8,7 +8,6 @@ import java.util.concurrent.ConcurrentHashMap;
 /** Logs every outcome that will never be counted, in few lines however many there are. */
 final class Losses {
   private static final long PAUSE_NANOS = Duration.ofSeconds(10).toNanos();
-  private static final System.Logger LOG = System.getLogger("io.authroute.client");
 
   private final Map<String, Long> untold = new ConcurrentHashMap<>();
   private volatile long quietUntilNanos = System.nanoTime();
@@ -29,7 +28,7 @@ final class Losses {
     for (String cause : untold.keySet()) {
       Long count = untold.remove(cause);
       if (count != null) {
-        LOG.log(Level.WARNING, "Lost " + count + " outcome(s): " + cause);
+        Log.warn("Lost " + count + " outcome(s): " + cause);
       }
     }
   }

@@ -1,6 +1,6 @@
 package io.authroute.client;
 
-import java.lang.System.Logger.Level;
+import io.authroute.client.texts.Log;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -9,7 +9,6 @@ import java.util.concurrent.Executor;
 
 /** Logs each loss of the sidecar once, with its cause, and once more if TLS turns out to be it. */
 final class Outages {
-  private static final System.Logger LOG = System.getLogger("io.authroute.client");
   private static final int MOST_CAUSES = 8;
   private static final String HUNG_UP =
       "it hung up at once, so it may need TLS, or may not accept this client's certificate";
@@ -70,19 +69,15 @@ final class Outages {
   void note(String cause) {
     if (told == null || (isAboutTls(cause) && !isAboutTls(told))) {
       told = cause;
-      log(Level.WARNING, "Cannot use the sidecar, so using the static order: " + cause);
+      logger.execute(() -> Log.warn("Cannot use the sidecar, so using the static order: " + cause));
     }
   }
 
   void end() {
     if (told != null) {
       told = null;
-      log(Level.INFO, "The sidecar answers again");
+      logger.execute(() -> Log.inform("The sidecar answers again"));
     }
-  }
-
-  private void log(Level level, String message) {
-    logger.execute(() -> LOG.log(level, message));
   }
 
   private static boolean isAboutTls(String cause) {

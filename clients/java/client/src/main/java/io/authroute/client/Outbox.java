@@ -2,10 +2,10 @@ package io.authroute.client;
 
 import io.authroute.client.disk.Letter;
 import io.authroute.client.disk.Spool;
+import io.authroute.client.texts.Log;
 import io.authroute.v1.Disposition;
 import io.authroute.v1.ReportOutcomeRequest;
 import io.authroute.v1.ReportOutcomeResponse;
-import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -25,7 +25,6 @@ import java.util.concurrent.locks.LockSupport;
  */
 final class Outbox implements Spool.Source {
   private static final long SEND_AGAIN_PAUSE_NANOS = Duration.ofMillis(200).toNanos();
-  private static final System.Logger LOG = System.getLogger("io.authroute.client");
 
   final History history = new History();
   final Losses losses = new Losses();
@@ -156,7 +155,7 @@ final class Outbox implements Spool.Source {
     int left = abandon(again, why) + abandon(fresh, why);
     losses.tell();
     if (left > 0) {
-      LOG.log(Level.WARNING, left + " outcome(s) stay in the spool, and are sent after a restart");
+      Log.warn(left + " outcome(s) stay in the spool, and are sent after a restart");
     }
   }
 

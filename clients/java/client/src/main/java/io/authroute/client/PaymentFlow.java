@@ -172,7 +172,7 @@ public final class PaymentFlow {
         .findFirst();
   }
 
-  /** {@return whether an attempt has yet to get a final result, so that it may still be approved} */
+  /** {@return whether an attempt has no final result yet, so that it may still be approved} */
   public boolean isOpen() {
     int ofFinal = firmness(Result.RESULT_DECLINED);
     return attempts().stream().anyMatch(each -> firmness(each.getResult()) < ofFinal);

@@ -27,7 +27,7 @@ final class Transport {
   Transport(String target, Home home, ChannelCredentials credentials) {
     NettyChannelBuilder builder;
     if (home.socket() != null) {
-      builder = overSocket(target.replaceFirst("^unix:(//)?", ""), credentials);
+      builder = overSocket(Home.socketPath(target), credentials);
     } else {
       Matcher address = HOST_AND_PORT.matcher(target);
       host = address.matches() ? address.group(1) : null;

@@ -98,7 +98,9 @@ class AuthrouteClientTest {
   void aCallbackThatBlocksHoldsUpNobodyElse() {
     gate = new CompletableFuture<>();
     CompletableFuture<Decision> nested =
-        client.routeAsync(payment(1), ACQUIRERS).thenApply(x -> client.route(payment(2), ACQUIRERS));
+        client
+            .routeAsync(payment(1), ACQUIRERS)
+            .thenApply(x -> client.route(payment(2), ACQUIRERS));
     gate.complete(null);
     assertEquals(Source.SOURCE_LEARNED, nested.join().source());
   }

@@ -79,6 +79,7 @@ public final class CaseDriver {
       case "open" -> client = open(words);
       case "report" -> receipt = client.report(decision, words[0], Result.valueOf(words[1]));
       case "close" -> client.close();
+      case "close_at_exit" -> Runtime.getRuntime().addShutdownHook(new Thread(client::close));
       case "start" -> flow = client.start(request(words[0]));
       case "resume" -> flow = client.resume(words[0]);
       case "take_over" -> flow = client.takeOver(words[0]);

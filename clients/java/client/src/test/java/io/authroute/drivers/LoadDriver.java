@@ -2,6 +2,7 @@ package io.authroute.drivers;
 
 import io.authroute.client.AuthrouteClient;
 import io.authroute.client.Decision;
+import io.authroute.client.PaymentFlow;
 import io.authroute.client.Receipt;
 import io.authroute.v1.Payment;
 import io.authroute.v1.Result;
@@ -83,6 +84,11 @@ public final class LoadDriver {
           client.routeAll(page.toList()).forEach(this::settle);
         }
       }
+      case "flows" -> {
+        for (int left = Integer.parseInt(words[1]); left > 0; left--) {
+          timeFlow(Integer.parseInt(words[2]));
+        }
+      }
       case "flush" -> {
         perSecond = 0;
         LockSupport.parkNanos(200_000_000);
@@ -127,6 +133,19 @@ public final class LoadDriver {
             });
   }
 
+  /** One payment, whose last attempt is approved after a save and a resumption. */
+  private void timeFlow(int attempts) {
+    RouteRequest request = nextRequest();
+    long began = System.nanoTime();
+    PaymentFlow flow = client.start(request);
+    for (int attempt = 1; flow.next() && attempt < attempts; attempt++) {
+      flow.report(flow.acquirer(), Result.RESULT_NOT_SENT);
+    }
+    client.resume(flow.save()).report(flow.acquirer(), Result.RESULT_APPROVED);
+    latencies.recordValue((System.nanoTime() - began) / 1000);
+    LockSupport.parkNanos(2_000_000);
+  }
+
   /** BINs are log-uniform, so a few are large and most are small. */
   private RouteRequest nextRequest() {
     ThreadLocalRandom random = ThreadLocalRandom.current();
@@ -145,7 +164,8 @@ public final class LoadDriver {
 
   private void settle(Decision decision) {
     List<String> order = decision.acquirers();
-    boolean isExplained = decision.source() == Source.SOURCE_LEARNED || !decision.reason().isEmpty();
+    boolean isExplained =
+        decision.source() == Source.SOURCE_LEARNED || !decision.reason().isEmpty();
     if (order.size() != ACQUIRERS.size() || !order.containsAll(ACQUIRERS) || !isExplained) {
       invalid.increment();
     }

@@ -1,10 +1,12 @@
 package io.authroute.spring;
 
 import io.authroute.client.AuthrouteClient;
+import io.authroute.client.texts.Log;
 import io.micrometer.core.instrument.binder.MeterBinder;
 import java.io.IOException;
 import java.util.Map;
 import java.util.TreeMap;
+import org.apache.commons.logging.LogFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
@@ -23,6 +25,15 @@ public class AuthrouteAutoConfiguration {
   @Bean
   @ConditionalOnMissingBean
   AuthrouteClient authrouteClient(AuthrouteProperties properties) throws IOException {
+    var logger = LogFactory.getLog(Log.NAME);
+    Log.sendTo(
+        (level, message) -> {
+          if (level == System.Logger.Level.INFO) {
+            logger.info(message);
+          } else {
+            logger.warn(message);
+          }
+        });
     return properties.connect();
   }
 

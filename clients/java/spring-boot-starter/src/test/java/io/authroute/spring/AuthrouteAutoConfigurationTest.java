@@ -69,7 +69,8 @@ class AuthrouteAutoConfigurationTest {
               context.getBean(MeterBinder.class).bindTo(registry);
               pay(context.getBean(AuthrouteClient.class));
               assertThat(registry.get("authroute.latency").timer().count()).isOne();
-              assertThat(registry.get("authroute.routes.learned").functionCounter().count()).isOne();
+              var learned = registry.get("authroute.routes.learned").functionCounter();
+              assertThat(learned.count()).isOne();
             });
   }
 

@@ -14,9 +14,13 @@ import java.util.UUID;
 public record Home(Path folder, String name, Path socket) {
   public static Home of(String target, Path directory) {
     boolean isSocket = target.startsWith("unix:");
-    Path socket = isSocket ? Path.of(target.replaceFirst("^unix:(//)?", "")).toAbsolutePath() : null;
+    Path socket = isSocket ? Path.of(socketPath(target)).toAbsolutePath() : null;
     byte[] address = (isSocket ? socket.toString() : target).getBytes(StandardCharsets.UTF_8);
     return new Home(directory.toAbsolutePath(), UUID.nameUUIDFromBytes(address).toString(), socket);
+  }
+
+  public static String socketPath(String target) {
+    return target.replaceFirst("^unix:(//)?", "");
   }
 
   public static Path usualDirectory() {

@@ -1,8 +1,8 @@
 package io.authroute.client.disk;
 
+import io.authroute.client.texts.Log;
 import io.authroute.v1.Restrictions;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ScheduledExecutorService;
@@ -15,7 +15,6 @@ public final class Keeper {
   private static final Duration LOOK_EVERY = Duration.ofSeconds(2);
   private static final Duration START_PATIENCE = Duration.ofSeconds(1);
   private static final Duration END_PATIENCE = Duration.ofSeconds(5);
-  private static final System.Logger LOG = System.getLogger("io.authroute.client");
 
   private interface Work {
     void run() throws IOException;
@@ -27,7 +26,7 @@ public final class Keeper {
   private final ScheduledExecutorService thread;
   // For a program that ends without closing its client. Other hooks may still be using that.
   private final Thread exitHook = new Thread(this::keepAllNow, "authroute-exit");
-  private Restrictions saved;
+  private String savedVersion = ""; // so what was read beside the socket is saved too
   private long pausedUntilNanos = System.nanoTime();
   private boolean hasWarned;
 
@@ -35,12 +34,10 @@ public final class Keeper {
   public Keeper(
       Home home,
       Spool.Source outcomes,
-      Restrictions saved,
       Supplier<Restrictions> heard,
       ScheduledExecutorService thread) {
     this.home = home;
     this.spool = new Spool(home, outcomes);
-    this.saved = saved;
     this.heard = heard;
     this.thread = thread;
     runAndWait(spool::adoptOrphans, START_PATIENCE);
@@ -79,9 +76,9 @@ public final class Keeper {
 
   private void saveRestrictions() throws IOException {
     Restrictions latest = heard.get();
-    if (latest != saved) {
+    if (!latest.getVersion().equals(savedVersion)) {
       new SavedRestrictions(home).save(latest);
-      saved = latest;
+      savedVersion = latest.getVersion();
     }
   }
 
@@ -92,12 +89,8 @@ public final class Keeper {
     } catch (IOException | RuntimeException error) {
       if (!hasWarned) {
         hasWarned = true;
-        LOG.log(
-            Level.WARNING,
-            "Cannot use {0}, so a restart may lose outcomes and restrictions; "
-                + "give the client a directory that it can write: {1}",
-            home.folder(),
-            error.toString());
+        String risk = "Cannot use " + home.folder() + ", so a restart may lose outcomes and rules";
+        Log.warn(risk + "; give the client a directory that it can write: " + error);
       }
       return false;
     }

@@ -1,8 +1,8 @@
 package io.authroute.client.disk;
 
+import io.authroute.client.texts.Log;
 import io.authroute.v1.Restrictions;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
@@ -20,7 +20,6 @@ import java.util.List;
  */
 public final class SavedRestrictions {
   private static final String SUFFIX = ".restrictions";
-  private static final System.Logger LOG = System.getLogger("io.authroute.client");
 
   private final Path own;
   private final List<Path> files = new ArrayList<>();
@@ -46,7 +45,7 @@ public final class SavedRestrictions {
           newestTime = time;
         }
       } catch (IOException error) {
-        LOG.log(Level.WARNING, "Cannot read the restrictions in {0}: {1}", file, error);
+        Log.warn("Cannot read the restrictions in " + file + ": " + error);
       }
     }
     return newest;

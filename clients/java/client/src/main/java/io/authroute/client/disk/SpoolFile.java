@@ -24,7 +24,7 @@ import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** A file of outcomes, one to a line. Its process holds a lock on it, so a free one is an orphan. */
+/** A file of outcomes, one to a line. Its process locks it, so a free one is an orphan. */
 final class SpoolFile {
   private static final String SUFFIX = ".spool";
   // A lock belongs to the process, and ends when any of its threads closes the file. So the files

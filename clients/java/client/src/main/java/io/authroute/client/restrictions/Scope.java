@@ -43,7 +43,9 @@ public final class Scope {
       case "amount_minor" -> request -> covers(condition, request.getPayment().getAmountMinor());
       case "bin" -> request -> coversBin(condition, request.getPayment().getBin());
       default ->
-          condition.getField().startsWith(ATTRIBUTE) ? attributeTest(condition) : textTest(condition);
+          condition.getField().startsWith(ATTRIBUTE)
+              ? attributeTest(condition)
+              : textTest(condition);
     };
   }
 

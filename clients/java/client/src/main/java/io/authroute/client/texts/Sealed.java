@@ -29,7 +29,8 @@ public final class Sealed {
     try {
       byte[] whole = Base64.getUrlDecoder().decode(line.substring(PREFIX.length()));
       int length = whole.length - Integer.BYTES;
-      boolean isWhole = length > 0 && ByteBuffer.wrap(whole).getInt(length) == checksum(whole, length);
+      boolean isWhole =
+          length > 0 && ByteBuffer.wrap(whole).getInt(length) == checksum(whole, length);
       return isWhole ? Optional.of(parser.parseFrom(whole, 0, length)) : Optional.empty();
     } catch (IllegalArgumentException | InvalidProtocolBufferException damaged) {
       return Optional.empty();

@@ -1,2 +1,2 @@
-/** The texts that the client compares and stores. This package is not part of its API. */
+/** The texts that the client compares, stores and logs. This package is not part of its API. */
 package io.authroute.client.texts;
