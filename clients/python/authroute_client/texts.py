@@ -17,6 +17,7 @@ _LETTER = re.compile("[A-Za-z]")
 _DIGITS = re.compile(r"\d+")
 _SHORTEST_CARD = 13
 _LONGEST_CARD = 19
+_ENOUGH_DIGITS = re.compile(rf"\d(?:[^\dA-Za-z]*+\d){{{_SHORTEST_CARD - 1}}}")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 _STAND_IN = "~hidden~"
 _AS_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
@@ -31,7 +32,7 @@ def tidy(text: str, is_code: bool) -> str:
 
 def stored_form(text: str, is_code: bool = False, own_bin: str = "") -> str:
     """The payment's own card leaves nothing: beside its BIN, a digest would give it away."""
-    cards = list(_cards_in(text)) if len(text) >= _SHORTEST_CARD else []
+    cards = list(_cards_in(text)) if _ENOUGH_DIGITS.search(text) else []
     if not cards:
         return text
     if len(own_bin) == 6 and any(own_bin in card for card in cards):
@@ -40,7 +41,9 @@ def stored_form(text: str, is_code: bool = False, own_bin: str = "") -> str:
 
 
 def without_cards(message: AnyMessage, given_bin: str) -> AnyMessage:
-    """A copy with every text in its stored form."""
+    """With every text in its stored form. Most messages' bytes show that none differs."""
+    if not _ENOUGH_DIGITS.search(message.SerializeToString().decode(errors="replace")):
+        return message
     copy = type(message)()
     copy.CopyFrom(message)
     _hide(copy, "".join(_groups(given_bin)))

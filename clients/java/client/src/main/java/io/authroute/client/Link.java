@@ -30,7 +30,7 @@ final class Link {
   static final int MAX_ITEM_BYTES = 6144;
 
   static final int MESSAGE_ROUTES = 256;
-  private static final int MESSAGE_OUTCOMES = 320; // more than routes, so that a backlog shrinks
+  private static final int MESSAGE_OUTCOMES = 1024; // well above routes, so a backlog shrinks
   private static final int MOST_WAITING = 16 * MESSAGE_ROUTES;
   private static final int BREAKER_DEADLINES = 5;
   private static final long PING_NANOS = Duration.ofMillis(250).toNanos();

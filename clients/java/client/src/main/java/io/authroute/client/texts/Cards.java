@@ -20,8 +20,8 @@ final class Cards {
   /** Whole groups of digits that pass the Luhn check, or a usual card that runs on into more. */
   static List<String> in(String text) {
     List<String> cards = new ArrayList<>();
-    for (String piece : text.length() < SHORTEST ? new String[0] : LETTERS.split(text)) {
-      List<String> groups = piece.length() < SHORTEST ? List.of() : groups(piece);
+    for (String piece : hasEnoughDigits(text) ? LETTERS.split(text) : new String[0]) {
+      List<String> groups = groups(piece);
       for (int first = 0; first < groups.size(); first++) {
         if (unpadded(groups.get(first)).length() > LONGEST) {
           cards.add(groups.get(first));
@@ -35,6 +35,17 @@ final class Cards {
       }
     }
     return cards;
+  }
+
+  /** With no letter between them. Few texts have, and this is quick to tell. */
+  static boolean hasEnoughDigits(String text) {
+    int digits = 0;
+    for (int at = 0; at < text.length() && digits < SHORTEST; at++) {
+      int symbol = text.codePointAt(at);
+      boolean isLetter = 'a' <= (symbol | ' ') && (symbol | ' ') <= 'z';
+      digits = isLetter ? 0 : digits + (Character.isDigit(symbol) ? 1 : 0);
+    }
+    return digits == SHORTEST;
   }
 
   /** With the digits of any script as 0 to 9. */

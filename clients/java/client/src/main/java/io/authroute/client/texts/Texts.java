@@ -50,8 +50,11 @@ public final class Texts {
     return standIn.toString();
   }
 
-  /** A copy with every text in its stored form. */
+  /** With every text in its stored form. Most messages' bytes show that none differs. */
   public static Message withoutCards(Message message, String givenBin) {
+    if (!Cards.hasEnoughDigits(message.toByteString().toStringUtf8())) {
+      return message;
+    }
     return hide(message, String.join("", Cards.groups(givenBin)));
   }
 
