@@ -6,7 +6,7 @@ KERNEL_TESTS := tests/arrays/test_structures.py tests/payments tests/routing tes
 	tests/storage/test_formats.py tests/fleet/test_exchange.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test bounds lint chaos bench protos
+.PHONY: install demo test suite bounds lint chaos bench protos
 
 # Compiling the kernels takes most of a minute the first time, and a second after that.
 install: $(READY)
@@ -21,12 +21,16 @@ $(READY): pyproject.toml
 demo: install
 	$(BIN)/authroute demo
 
-test: lint install bounds
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -rs
+# Side by side, as each begins by compiling on one core.
+test: $(READY)
+	$(MAKE) --jobs 2 --output-sync bounds suite
+
+suite: lint install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rs
 
 # Kernels do not check their indices, so the tests that call them directly also run with checks on.
 bounds: $(READY)
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -rs $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -p no:cacheprovider -rs $(KERNEL_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

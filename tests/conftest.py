@@ -15,6 +15,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+LONGEST_FILES = "test_new_field.py", "test_java.py", "test_faults.py", "test_whole_payment.py"
+
+
+def pytest_collection_modifyitems(items):
+    """These go first, or one worker would still be at them when the other has finished."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI has everything installed, so there a skip is a failure."""

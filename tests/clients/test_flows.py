@@ -119,6 +119,17 @@ def test_a_resumed_payment_takes_results_and_goes_on_only_if_taken_over(gateway)
     assert (gateway("next"), gateway("status")) == ("approved", "b")
 
 
+def test_a_hard_code_that_comes_second_still_holds_at_the_next_pod(gateway):
+    start(gateway)
+    tell(gateway, gateway("next"), "DECLINED", "iso:05")
+    tell(gateway, "a", "DECLINED", "iso:43")
+    other = PythonDriver()
+    other("open_fake", 10)
+    other("retry_declines", 3, RETRIED)
+    other("take_over", gateway("save"))
+    assert (gateway("next"), other("next")) == ("never-retry", "not-advised")
+
+
 def test_no_order_of_calls_gives_an_acquirer_that_could_charge_twice(gateway):
     chance = random.Random(1)
     replies = ["NOT_SENT", "DECLINED iso:05"] * 6 + ["APPROVED", "UNKNOWN", "PENDING"]

@@ -196,7 +196,8 @@ def results(answer):
 
 def heard(sidecar, payment_id):
     attempts = sidecar.stub.Explain(api.ExplainRequest(payment_id=payment_id)).attempts
-    return [(each.acquirer, each.result) for own in attempts for each in own.outcomes]
+    outcomes = (each for own in attempts for each in own.outcomes)
+    return [(o.acquirer, o.result) for o in outcomes if o.disposition == api.DISPOSITION_ACCEPTED]
 
 
 def test_the_example_cascades_only_where_that_is_safe(instances):

@@ -217,10 +217,8 @@ class Client:
         if not all(request.acquirers for request in requests):
             raise ValueError(_NO_ACQUIRERS)
         fits = [request.ByteSize() <= MAX_ITEM_BYTES for request in requests]
-        line = self._line
-        answer = line.obstacle(patient) or line.ask(
-            list(itertools.compress(requests, fits)), patient
-        )
+        fitting = list(itertools.compress(requests, fits))
+        answer = self._line.obstacle(patient) or self._line.ask(fitting, patient)
         if isinstance(answer, str):
             return [self._fall_back(request, answer) for request in requests]
         responses = iter(answer)

@@ -70,8 +70,8 @@ class PaymentFlow:
         self,
         acquirer: str,
         result: api.Result.ValueType,
-        response_code: str = "",
-        advice_code: str = "",
+        response_code: str | None = None,
+        advice_code: str | None = None,
     ) -> Receipt:
         """Takes any result of the attempt at `acquirer`: the first, a later one, or a repeat."""
         with self._lock:
@@ -80,24 +80,26 @@ class PaymentFlow:
                 self._begin(acquirer, b"")  # the gateway chose it by itself
             number = [each.acquirer for each in attempts].index(acquirer)
             attempt = attempts[number]
-            self._state.may_be_charged |= may_have_charged(result)
             outcome = self._decision_of(number).outcome(acquirer, result)
-            outcome.response_code = response_code
-            outcome.advice_code = advice_code
+            self._state.may_be_charged |= may_have_charged(outcome.result)
+            outcome.response_code = response_code or ""
+            outcome.advice_code = advice_code or ""
             receipt = self._services.report(outcome)
             if not attempt.result and number == len(attempts) - 1:
                 self._last_receipt = receipt
-            if _FIRMNESS.get(result, 0) > _FIRMNESS[attempt.result]:
-                attempt.result = result
-                attempt.response_code = response_code
-                attempt.advice_code = advice_code
+            if _FIRMNESS.get(outcome.result, 0) > _FIRMNESS[attempt.result]:
+                attempt.result = outcome.result
+                attempt.response_code = outcome.response_code
+                attempt.advice_code = outcome.advice_code
             return receipt
 
     def save(self) -> str:
         """ASCII text with no card number, from which either client can resume it on any pod."""
         with self._lock:
-            self._state.is_retry_advised = self._is_retry_advised()
-            return seal(without_cards(self._state, self._state.request.payment.bin))
+            request = self._state.request
+            is_barred = self._services.objection(request) in ("never-retry", "may-be-charged")
+            self._state.is_retry_advised = not is_barred and self._is_retry_advised()
+            return seal(without_cards(self._state, request.payment.bin))
 
     @property
     def attempts(self) -> list[api.EarlierAttempt]:

@@ -63,7 +63,7 @@ class Keeper:
     def _attempt(self, work: Callable[..., None], *arguments: object) -> bool:
         try:
             work(*arguments)
-        except OSError as error:
+        except Exception as error:
             if not self._has_warned:
                 self._has_warned = True
                 _log.warning(

@@ -493,8 +493,8 @@ Global___ExchangeResponse: _TypeAlias = ExchangeResponse  # noqa: Y015
 
 @_typing.final
 class Restrictions(_message.Message):
-    """Who may take which payments, and which may be retried. docs/clients.md says how a client
-    applies them.
+    """Who may take which payments, and which may be retried. docs/client-specification.md says how a
+    client applies them.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

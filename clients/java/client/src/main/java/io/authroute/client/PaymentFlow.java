@@ -153,7 +153,7 @@ public final class PaymentFlow {
   public String save() {
     return locked(
         () -> {
-          state.setIsRetryAdvised(isRetryAdvised());
+          state.setIsRetryAdvised(!story().isEnded() && isRetryAdvised());
           String bin = state.getRequest().getPayment().getBin();
           return Sealed.seal(Texts.withoutCards(state.build(), bin));
         });
@@ -190,8 +190,7 @@ public final class PaymentFlow {
 
   private Nobody objection() {
     RouteRequest request = state.getRequest();
-    var payment = new History.PaymentKey(request.getPayment().getId(), request.getDecisionPoint());
-    History.Story story = client.line.outbox.history.story(payment);
+    History.Story story = story();
     if (approvedBy().isPresent()) {
       return Nobody.APPROVED;
     }
@@ -210,6 +209,13 @@ public final class PaymentFlow {
       return Nobody.RESUMED;
     }
     return isRetry && !isRetryAdvised() ? Nobody.NOT_ADVISED : null;
+  }
+
+  /** With what other flows and reports of this client have said of the payment. */
+  private History.Story story() {
+    RouteRequest request = state.getRequest();
+    var payment = new History.PaymentKey(request.getPayment().getId(), request.getDecisionPoint());
+    return client.line.outbox.history.story(payment);
   }
 
   private boolean isRetryAdvised() {
