@@ -23,14 +23,14 @@ demo: install
 
 # Side by side, as each begins by compiling on one core.
 test: $(READY)
-	$(MAKE) --jobs 2 --output-sync bounds suite
+	$(MAKE) --jobs 2 bounds suite
 
 suite: lint install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rs
 
 # Kernels do not check their indices, so the tests that call them directly also run with checks on.
 bounds: $(READY)
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -p no:cacheprovider -rs $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -p no:cacheprovider -m 'not many_seeds' -rs $(KERNEL_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

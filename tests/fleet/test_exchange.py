@@ -119,6 +119,7 @@ def test_contract_shares_and_the_guard_hold_across_pods(server):
     assert {pod.router.commands.ruling("default").kind for pod in pods} == {"guard"}
 
 
+@pytest.mark.many_seeds
 def test_pods_learn_nearly_as_one(server):
     market = dataclasses.replace(MARKETS["market"], days=5, refresh_s=1800)
     played = play(market.build(1), [Pods(1), Pods(8, server), Pods(8)], 1)

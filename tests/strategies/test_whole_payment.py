@@ -119,6 +119,7 @@ def test_it_says_what_matters_and_nothing_else():
     assert first == {"merchant", "interaction"} and all(each <= first for each in rest)
 
 
+@pytest.mark.many_seeds
 def test_irrelevant_fields_cost_next_to_nothing():
     def lost(fields):
         shares = [Shop(seed=seed).play(usual, 30_000, fields)[1].mean() for seed in range(16)]
@@ -163,7 +164,9 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("scope", REFUSALS)
-@pytest.mark.parametrize("from_the_start", [True, False])
+@pytest.mark.parametrize(
+    "from_the_start", [True, pytest.param(False, marks=pytest.mark.many_seeds)]
+)
 def test_a_refusal_is_found_in_a_few_payments_and_named(scope, from_the_start):
     lost, named, others = [], [], []
     for seed in range(5):
@@ -201,6 +204,7 @@ BULLIES = {
 }
 
 
+@pytest.mark.many_seeds
 @pytest.mark.parametrize("name", BULLIES)
 @pytest.mark.parametrize("settled", [0, 20_000])
 def test_one_large_merchant_does_not_move_the_others(name, settled):
@@ -219,6 +223,20 @@ def test_one_large_merchant_does_not_move_the_others(name, settled):
         shares.append((during.mean(), shop.play(world, 10_000, CARDS)[1].mean()))
     during, after = np.mean(shares, axis=0)
     assert during < (0.22 if "one country" in name else 0.15) and after < 0.05
+
+
+def test_an_outage_for_only_a_large_merchant_in_one_country_is_named_as_that():
+    def is_lost(payments):
+        return has(payments, "merchant", "giant") & has(payments, "issuer_country", "DE")
+
+    crowded = CARDS | {"merchant": SHOPS + ["giant"] * 12}
+    shop = Shop()
+    shop.play(usual, 8000, crowded)
+    shop.play(refusing(is_lost), 2000, crowded, batch=2)
+    payments, firsts = shop.play(refusing(is_lost), 1000, crowded, batch=2)
+    assert firsts[is_lost(payments)].mean() > 0.9 and firsts[~is_lost(payments)].mean() < 0.2
+    scopes = [[part.field for part in each.scope] for each in shop.incidents()]
+    assert scopes == [["merchant", "issuer_country"]]
 
 
 def test_an_acquirer_that_was_long_poor_is_found_once_it_is_the_best():

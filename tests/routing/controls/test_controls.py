@@ -81,6 +81,7 @@ def guard_fires(seed, loss, looks):
     return bool(desk.router.commands.ruling("default"))
 
 
+@pytest.mark.many_seeds
 def test_the_guard_stops_three_points_worse_and_spares_an_equal():
     assert all(guard_fires(seed, 0.03, 60) for seed in range(30))
     assert sum(guard_fires(seed, 0, 30) for seed in range(1000)) <= 50
