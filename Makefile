@@ -3,10 +3,10 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PROTO_OUT ?= clients/python
 KERNEL_TESTS := tests/arrays/test_structures.py tests/payments tests/routing tests/strategies \
-	tests/storage/test_formats.py tests/fleet/test_exchange.py
+	tests/storage/test_formats.py tests/fleet/test_exchange.py tests/fleet/test_books.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test suite bounds lint chaos bench protos
+.PHONY: install demo test suite bounds lint chaos bench protos pins image
 
 # Compiling the kernels takes most of a minute the first time, and a second after that.
 install: $(READY)
@@ -43,6 +43,16 @@ chaos: install
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# Builds the image with buildah, as root, and routes a payment through it. With no BASE, it
+# bootstraps one.
+image: $(READY)
+	$(BIN)/python -m tests.image $(BASE)
+
+# The versions that the image installs.
+pins: $(READY)
+	$(BIN)/uv pip compile --quiet --upgrade --no-header --no-annotate --extra fleet --extra archive \
+		--python-version 3.11 --python-platform linux pyproject.toml -o deploy/requirements.txt
 
 protos: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Iauthroute_client=protos/authroute \

@@ -11,18 +11,10 @@ import yaml
 
 from authroute.cli import serve
 from tests.fleet.pods import Redis
-from tests.harness import BIN, DECLINED, ROOT, eventually, free_port, needs, outcome, request
+from tests.harness import BIN, DECLINED, ROOT, eventually, fetch, free_port, needs, outcome, request
 
 DEPLOY = ROOT / "deploy"
 ALERTS = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
-
-
-def fetch(url):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
-            return answer.read().decode()
-    except OSError:
-        return ""
 
 
 def test_the_alerts_are_valid_and_each_is_in_the_runbook():

@@ -2,26 +2,40 @@
 
 import dataclasses
 import time
+from concurrent.futures import ProcessPoolExecutor
 
-from authroute.fleet.member import Member
+import numpy as np
+
+from authroute.lab.simulation.gateways import GATEWAYS
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
-from tests.desk import Desk
-from tests.fleet.pods import Pods, Redis, exchange
+from authroute.payments.reasons import Result
+from tests.fleet.pods import Pod, Pods, Redis
 
+DAYS, STEP_S = 10, 1800
 WORLDS = {
-    "long tail": dataclasses.replace(MARKETS["market"], days=10, refresh_s=1800),
-    "incidents": dataclasses.replace(MARKETS["outages"], days=1, incidents_a_day=12, refresh_s=120),
+    "long tail": dataclasses.replace(MARKETS["market"], days=DAYS),
+    "crosses": dataclasses.replace(GATEWAYS["habits"], days=DAYS, daily_payments=16_000),
 }
 
 
-def regret():
-    for name, market in WORLDS.items():
-        world = market.build(1)
-        with Redis() as server:
-            played = play(world, [Pods(1), Pods(20, server), Pods(20)], 1)
-        sums = [100 * (played.best - each).sum() / world.volumes.sum() for each in played.routed]
-        yield "{}: one sidecar {:.3f}, 20 in a fleet {:.3f}, 20 isolated {:.3f}".format(name, *sums)
+def regrets(name, seed):
+    """In points: of one sidecar, of twenty in a fleet, and of twenty isolated."""
+    world = dataclasses.replace(WORLDS[name].build(seed), refresh_s=STEP_S)
+    with Redis() as server:
+        played = play(world, [Pods(1), Pods(20, server), Pods(20)], seed)
+    return [100 * (played.best - each).sum() / world.volumes.sum() for each in played.routed]
+
+
+def regret(seeds=(1, 2, 3)):
+    for name in WORLDS:
+        with ProcessPoolExecutor(2) as workers:
+            runs = np.array(list(workers.map(regrets, [name] * len(seeds), seeds)))
+        single, fleet, isolated = runs.mean(axis=0)
+        yield (
+            f"{name}: one sidecar {single:.3f}, 20 in a fleet {fleet:.3f} ({fleet / single:.2f}; "
+            f"by seed {(runs[:, 1] / runs[:, 0]).round(2)}), 20 isolated {isolated:.3f}"
+        )
 
 
 def load(payments_a_second=20, rounds=6):
@@ -30,21 +44,22 @@ def load(payments_a_second=20, rounds=6):
     cards, shares = segments.segments(), segments.volumes.sum(axis=0) / segments.volumes.sum()
     for count in (20, 200):
         with Redis() as server:
-            pods = [Desk(seed=seed) for seed in range(count)]
-            members = [Member(pod.router, pod.router.obey) for pod in pods]
+            pods = [Pod(server, seed=seed) for seed in range(count)]
             for turn in range(rounds + 2):
                 if turn == 2:
                     before, own_s = server.client.info(), 0.0
-                for pod, member in zip(pods, members, strict=True):
+                for pod in pods:
                     payments = pod.rng.choice(cards, round(0.8 * payments_a_second), p=shares)
                     payments["id"], payments["time"] = (
                         pod.rng.integers(2**62, size=len(payments)),
                         pod.now,
                     )
                     firsts = [order[0] for order in pod.decide(payments)]
-                    pod.report(payments, firsts, pod.rng.random(len(firsts)) < 0.85)
+                    is_approved = pod.rng.random(len(firsts)) < 0.85
+                    results = np.where(is_approved, Result.APPROVED, Result.DECLINED)
+                    pod.settle(payments, firsts, results)
                     pod.now, began = pod.now + 0.8, time.process_time()
-                    exchange(member, server, pod.now)
+                    pod.sync()
                     own_s = (own_s if turn >= 2 else 0) + time.process_time() - began
             after, seconds = server.client.info(), 0.8 * rounds
 

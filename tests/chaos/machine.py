@@ -12,7 +12,8 @@ from pathlib import Path
 
 from authroute.lab.report.journals import read_journals
 from authroute.payments.reading import payment_with
-from authroute.storage.journal.files import find_files
+from authroute.storage.archive.layout import Days
+from authroute.storage.sources import Sources
 from authroute_client.v1 import router_pb2 as api
 from tests.chaos import books
 from tests.chaos.books import APPROVED, COUNTRIES, DECLINED, FIRMNESS, Account, Terms, Try
@@ -317,7 +318,9 @@ class Machine:
         acquirers = self.pod.desk.stats().acquirers
         kinds = "attempts", "approved"
         assert +totals == +Counter({(a.name, k): getattr(a, k) for a in acquirers for k in kinds})
-        table = read_journals(find_files([self.pod.folder.path]), (), lambda done: None).outcomes
+        table = read_journals(
+            Sources([self.pod.folder.path]), Days(), (), lambda done: None
+        ).outcomes
         rows = table.select("payment", "attempt", "acquirer", "result").rows()
         assert len(rows) == len(reported)
         assert {row[:3]: FIRMNESS[row[3]] for row in rows} == reported

@@ -115,7 +115,7 @@ class Pod:
         keeper = persistence.keep(self.folder, self.setup.config, self.loop)
         clock = WallClock(lambda: time.time() + self.skew_s)
         self.core = Core(keeper, self.setup, clock, self.hints, self.service.problems)
-        self.desk = Desk(self.core, self.folder)
+        self.desk = Desk(self.core, self.folder, None, None)
         self.run(self.service.open(self.core, self.desk))
 
     def run(self, awaitable):

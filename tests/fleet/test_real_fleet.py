@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+import socket
 import threading
 import time
 from pathlib import Path
@@ -13,8 +14,9 @@ from scipy.special import logit
 
 from authroute_client import Client
 from authroute_client.v1 import router_pb2 as api
+from tests.certificates import self_signed
 from tests.fleet.pods import Redis
-from tests.harness import APPROVED, DECLINED, Sidecar, eventually, request, run
+from tests.harness import APPROVED, DECLINED, Sidecar, eventually, fetch, free_port, request, run
 
 RATES = {"DE": {"a": 0.6, "b": 0.9}, "US": {"a": 0.9, "b": 0.6}}
 
@@ -180,3 +182,72 @@ def test_what_a_fleet_of_format_1_learned_carries_over(new_sidecar):
                 )
             eventually(lambda: server.client.hlen("authroute:1:sums:/adaptive/effects"))
             server.client.delete(*sample)
+
+
+def test_one_view_one_count_and_commands_that_say_how_far_they_came(new_sidecar):
+    with Redis() as server:
+        metrics = f"127.0.0.1:{free_port()}"
+        flags = {"one": (), "two": ("--metrics", metrics), "odd": ()}
+        pods = [
+            new_sidecar(
+                "--fleet", server.url, "--pod-name", name, *more, config=f"# {name == 'odd'}"
+            )
+            for name, more in flags.items()
+        ]
+        one, two, odd = [pod.wait_until_ready() for pod in [pod.launch() for pod in pods]]
+        decision = one.route(issuer_country="DE")
+        one.report(decision, api.RESULT_UNKNOWN)
+        taught = one.teach({"a": 0.9, "b": 0.9}, issuer_country="FR")
+        taught += one.teach({"a": 0.9, "b": 0.9}, issuer_country="DE")
+        odd.deliver(taught), two.route()
+
+        def attempts():
+            return sum(each["attempts"] for each in two.ask("stats", "--fleet")["acquirers"])
+
+        eventually(lambda: attempts() == 1601)
+        for _ in range(6):
+            one.teach({"a": 0.9, "b": 0.9}, count=10, issuer_country="FR")
+            one.teach({"a": 0.9, "b": 0}, count=10, issuer_country="DE")
+        eventually(lambda: attempts() == 1841)
+        assert not two.report(decision, api.RESULT_NOT_SENT).try_next_acquirer
+        assert two.exchange([], taught[:1]).outcomes[0].disposition == api.DISPOSITION_DUPLICATE
+        eventually(lambda: 'place="DE"' in fetch(f"http://{metrics}/metrics"))  # it saw no payment
+        logged = map(json.loads, one.log.read_text().splitlines())
+        assert ("b", "DE") in [
+            (e["acquirer"], e["where"]) for e in logged if e["event"] == "incident"
+        ]
+
+        listed = two.ask("stats", "--fleet")["pods"]
+        assert {p["name"]: p["is_config_odd"] for p in listed} == {n: n == "odd" for n in flags}
+        assert "(differs)" in one.ctl("watch", "--fleet", "--count", 2, "--every", 0.1).stdout
+        assert "3 of 3 in the fleet" in one.ctl("pause").stdout
+        assert odd.stats().stopped_rules
+        odd.stop()
+        assert len(two.ask("stats", "--fleet")["pods"]) == 2
+        server.kill()
+        assert "has not reached the fleet" in one.ctl("resume").stdout
+        assert "cannot reach" in one.ctl("stats", "--fleet", check=False).stderr
+
+
+def test_a_pod_leaves_a_demoted_primary(new_sidecar):
+    with Redis() as old, Redis() as new:
+        name = old.home / "primary"
+        name.symlink_to(old.socket)
+        pod = new_sidecar("--fleet", f"unix://{name}").start()
+        pod.teach({"a": 0.9}, count=100)
+        eventually(lambda: old.client.hlen("authroute:1:sums:/adaptive/effects"))
+        name.unlink(), name.symlink_to(new.socket)
+        with socket.create_server(("127.0.0.1", 0)) as primary:  # which never answers
+            old.client.replicaof(*primary.getsockname())
+            eventually(lambda: new.client.hlen("authroute:1:sums:/adaptive/effects"))
+        eventually(lambda: not pod.stats().problems)
+
+
+def test_a_private_authority_is_given_in_the_url(new_sidecar, tmp_path):
+    port = free_port()
+    (cert, key), (own_cert, own_key) = (self_signed(tmp_path, name) for name in ("redis", "pod"))
+    flags = "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", own_cert
+    with Redis("--tls-port", str(port), "--bind", "127.0.0.1", *flags) as server:
+        query = f"ssl_ca_certs={cert}&ssl_certfile={own_cert}&ssl_keyfile={own_key}"
+        pod = new_sidecar("--fleet", f"rediss://localhost:{port}?{query}").start()
+        assert not pod.stats().problems and server.client.exists("authroute:1:book")

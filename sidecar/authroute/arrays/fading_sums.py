@@ -57,6 +57,7 @@ class Shared(NamedTuple):
     sums: Sums
     on_news: Callable[[Array, float], None] | None = None  # given what others added, and the time
     forerunner: Forerunner | None = None
+    taken_back: int = 0  # if that count can fall: the place of the node's sum of how far it has
 
 
 def sum_fields(count: int) -> Fields:

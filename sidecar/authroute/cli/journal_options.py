@@ -1,4 +1,4 @@
-"""The argument of the commands that read journals."""
+"""The arguments of the commands that read journals as tables."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,32 +6,31 @@ from pathlib import Path
 import click
 
 from authroute.cli.terminal import check_output, progress
+from authroute.ctl.journal_options import check_places, explained_reading
 from authroute.lab.report.journals import Journals, read_journals
-from authroute.storage.folder import Folder
-from authroute.storage.frames import NewerFormatError
-from authroute.storage.journal.files import find_files, listed_in, losses
+from authroute.storage.archive.layout import Days
+from authroute.storage.sources import Sources
 
 journals_argument = click.argument(
-    "paths",
-    metavar="JOURNAL...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, path_type=Path),
+    "places", metavar="JOURNAL...", nargs=-1, required=True, callback=check_places
 )
 
 
-def read(paths: Sequence[Path], texts: Sequence[str], output: Path | None) -> Journals:
-    files = find_files(paths)
-    check_output(output, *files)
-    try:
-        with progress("Reading") as on_progress:
-            journals = read_journals(files, texts, on_progress)
-    except (NewerFormatError, OSError) as error:
-        raise click.ClickException(f"a journal cannot be read: {error}") from None
-    for folder in map(Folder, filter(Path.is_dir, paths)):
-        journals.damage += losses(folder, listed_in(folder))
-    if journals.decisions.is_empty() and journals.outcomes.is_empty():
-        raise click.ClickException(
-            "found no payments there. Give a sidecar's state directory, or its .journal files"
-        )
-    return journals
+def open_sources(places: Sequence[str], output: Path | None) -> Sources:
+    with explained_reading():
+        sources = Sources(places)
+    check_output(output, *sources.files)
+    return sources
+
+
+def read(sources: Sources, days: Days, texts: Sequence[str]) -> Journals:
+    with explained_reading(), progress("Reading") as on_progress:
+        return read_journals(sources, days, texts, on_progress)
+
+
+def no_payments(days: Days) -> click.ClickException:
+    if days != Days():
+        return click.ClickException("found no payments there that were made on those days")
+    return click.ClickException(
+        "found no payments there. Give an archive, a sidecar's state directory, or .journal files"
+    )

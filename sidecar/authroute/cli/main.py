@@ -17,14 +17,7 @@ _COMMANDS = {
     "report": "Measure what routing earned, from journals.",
     "export": "Write journals as Parquet or CSV.",
     "compile": "Compile the kernels now, so that the first start is fast.",
-    "state": "Back up, restore or verify a state directory.",
-}
-_EXTRAS = {
-    "redis": "fleet",
-    **dict.fromkeys(
-        ("charset_normalizer", "fastexcel", "jinja2", "matplotlib", "polars", "scipy", "sklearn"),
-        "lab",
-    ),
+    "state": "Back up, restore, verify or archive a state directory.",
 }
 
 
@@ -40,17 +33,6 @@ class _LazyGroup(CarefulGroup):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
-
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except ModuleNotFoundError as error:
-            if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
-                raise click.ClickException(
-                    f"this needs {error.name}, from the '{extra}' extra. "
-                    f"In the authroute checkout, run: pip install '.[{extra}]'"
-                ) from error
-            raise
 
 
 @click.group(cls=_LazyGroup)

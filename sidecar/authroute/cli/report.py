@@ -1,26 +1,36 @@
 """`authroute report`."""
 
+from datetime import date
 from pathlib import Path
 
 import click
 
 from authroute.cli import terminal
-from authroute.cli.journal_options import journals_argument, read
+from authroute.cli.journal_options import journals_argument, no_payments, open_sources, read
+from authroute.ctl.journal_options import day_options
 from authroute.lab.report import pages
 from authroute.lab.report.analysis import TEXTS, report
+from authroute.storage.archive.layout import Days
 
 
 @click.command("report")
 @journals_argument
+@day_options
 @terminal.html_option("report.html, or none with --json")
 @terminal.json_option
-def command(paths: tuple[Path, ...], html: Path | None, as_json: bool) -> None:
+def command(
+    places: tuple[str, ...], days: tuple[date, date], html: Path | None, as_json: bool
+) -> None:
     """Measure what routing earned: live traffic against the holdout.
 
-    Each JOURNAL is a state directory, a .journal file or a folder of them, from any number of pods.
+    Each JOURNAL is an archive's URL, a state directory, a .journal file or a folder of them,
+    from any number of pods. The days are those on which the payments were made.
     """
     html = html or (None if as_json else terminal.free_name("report"))
-    figures = report(read(paths, TEXTS, html))
+    journals = read(open_sources(places, html), Days(*days), TEXTS)
+    if journals.is_empty:
+        raise no_payments(Days(*days))
+    figures = report(journals)
     if html:
         pages.report_page(figures).write(html)
     if as_json:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from authroute.storage import backup
+from authroute.storage.archive.errors import ArchiveError
 from authroute.storage.folder import Folder, InUseError
 from authroute.storage.frames import DamagedError, NewerFormatError
+from authroute.storage.journal.files import segments_in
 
 _EXISTING = click.Path(exists=True, file_okay=False, path_type=Path)
 _NEW = click.Path(file_okay=False, path_type=Path)
@@ -18,7 +21,7 @@ _NEW = click.Path(file_okay=False, path_type=Path)
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (DamagedError, NewerFormatError, InUseError, OSError) as error:
+    except (ArchiveError, DamagedError, NewerFormatError, InUseError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
@@ -30,7 +33,7 @@ def _copy(source: Path, target: Path) -> None:
 
 @click.group("state")
 def command() -> None:
-    """Back up, restore or verify a state directory."""
+    """Back up, restore, verify or archive a state directory."""
 
 
 @command.command("backup")
@@ -59,3 +62,18 @@ def verify(state_dir: Path) -> None:
         except InUseError as error:
             raise InUseError(f"{error}; `authroute state backup` verifies as it copies") from None
         click.echo(f"{state_dir} is whole: {backup.verify(folder)}")
+
+
+@command.command()
+@click.argument("state_dir", type=_EXISTING)
+@click.argument("url")
+def archive(state_dir: Path, url: str) -> None:
+    """Copy the journal in STATE_DIR to an archive, for a sidecar that did not do so itself."""
+    from authroute.storage.archive.copier import Copier  # needs the `archive` extra
+
+    folder = Folder(state_dir)
+    if not segments_in(folder.journal):
+        raise click.ClickException(f"{state_dir} holds no journal")
+    with _explained():
+        records = Copier(folder, url).copy(datetime.now(UTC).date().isoformat())
+    click.echo(f"Copied {records:,} records")

@@ -33,7 +33,7 @@ def _start_ms(context: click.Context, parameter: click.Parameter, text: str | No
 
 
 def _send(session: Session, **request: Any) -> None:
-    answer = session.call("Command", api.CommandRequest(**request))
+    answer = session.call("Command", api.CommandRequest(**request), 10)
     session.show(answer, lambda answer: printable(answer.summary))
 
 

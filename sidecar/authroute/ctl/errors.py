@@ -4,6 +4,15 @@ import click
 
 from authroute.payments.masking import printable, scrub
 
+_EXTRAS = {
+    "redis": "fleet",
+    "obstore": "archive",
+    **dict.fromkeys(
+        ("charset_normalizer", "fastexcel", "jinja2", "matplotlib", "polars", "scipy", "sklearn"),
+        "lab",
+    ),
+}
+
 
 class CarefulGroup(click.Group):
     """An error may quote a name from traffic or from a file, which a terminal must not obey."""
@@ -14,4 +23,11 @@ class CarefulGroup(click.Group):
         except click.ClickException as error:
             lines = scrub(error.message).split("\n")
             error.message = "\n".join(map(printable, lines))  # type: ignore[misc]
+            raise
+        except ModuleNotFoundError as error:
+            if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
+                raise click.ClickException(
+                    f"this needs {error.name}, from the '{extra}' extra. "
+                    f"In the authroute checkout, run: pip install '.[{extra}]'"
+                ) from error
             raise

@@ -4,13 +4,21 @@ import base64
 import binascii
 import json
 import sys
-from pathlib import Path
+from datetime import date
 from types import ModuleType
 from typing import Any
 
 import click
 
-from authroute.ctl.session import Function, Session, as_dict, payment_options, subcommand
+from authroute.ctl.journal_options import check_places, day_options, explained_reading
+from authroute.ctl.session import (
+    Function,
+    Session,
+    as_dict,
+    fleet_option,
+    payment_options,
+    subcommand,
+)
 from authroute.payments.masking import printable
 from authroute_client.v1 import router_pb2 as api
 
@@ -111,9 +119,10 @@ def inspect(session: Session, **request: Any) -> None:
 
 
 @subcommand
-def stats(session: Session) -> None:
+@fleet_option
+def stats(session: Session, fleet: bool) -> None:
     """Show totals, incidents, drains and problems."""
-    answer = session.call("GetStats", api.GetStatsRequest())
+    answer = session.call("GetStats", api.GetStatsRequest(fleet=fleet))
     session.show(answer, lambda answer: _screen().stats(answer))
 
 
@@ -151,38 +160,48 @@ def health(session: Session, live: bool) -> None:
     "--journal",
     "journals",
     multiple=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="Read these journal files or folders, and not a running sidecar.",
+    metavar="PATH|URL",
+    callback=check_places,
+    help="Read these journal files, folders or archives, and not a running sidecar.",
 )
-def explain(session: Session, payment_id: str, journals: tuple[Path, ...]) -> None:
-    """Show why a payment went where it did, for every attempt."""
+@day_options
+def explain(
+    session: Session, payment_id: str, journals: tuple[str, ...], days: tuple[date, date]
+) -> None:
+    """Show why a payment went where it did, for every attempt.
+
+    A sidecar reads its own journal and its archive. Days narrow the search of an archive.
+    """
     if journals:
-        answer = _explain_from_files(payment_id, journals)
+        answer = _explain_from_files(payment_id, journals, days)
+    elif days != (date.min, date.max):
+        raise click.UsageError("--from and --to go with --journal")
     else:
         answer = session.call("Explain", api.ExplainRequest(payment_id=payment_id), 120)
+    for warning in answer.warnings:
+        click.echo(printable(warning), err=True)
     if answer.attempts or session.as_json:
         session.show(answer, lambda answer: _screen().attempts(answer))
     if not answer.attempts:
         raise click.ClickException(
-            "the journal has no payment with that id. Another pod may have routed it, "
-            "or it may be older than the journal"
+            "no payment with that id is on record. Another pod may have routed it: with an "
+            "archive, its records come within a minute. Or it may be older than the journal"
         )
 
 
-def _explain_from_files(payment_id: str, paths: tuple[Path, ...]) -> api.ExplainResponse:
+def _explain_from_files(
+    payment_id: str, places: tuple[str, ...], days: tuple[date, date]
+) -> api.ExplainResponse:
     # These load numba, which would make every other subcommand a second slower.
     from authroute.service.admin.explain import explain
-    from authroute.storage.frames import NewerFormatError
-    from authroute.storage.journal.files import find_files
+    from authroute.storage.archive.layout import Days
+    from authroute.storage.sources import Sources
 
-    if not (files := find_files(paths)):
-        raise click.ClickException("there are no .journal files there")
-    try:
-        return explain(
-            payment_id, files, lambda damage: click.echo(printable(f"skipped: {damage}"), err=True)
-        )
-    except (NewerFormatError, OSError) as error:
-        raise click.ClickException(str(error)) from None
+    with explained_reading():
+        sources = Sources(places)
+        if not (sources.files or sources.archives):
+            raise click.ClickException("there are no .journal files there")
+        return explain(payment_id, sources, Days(*days))
 
 
 ALL = (route, report, inspect, stats, drains, health, explain)

@@ -135,11 +135,9 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
         )
         for a in answer.acquirers
     )
+    whose = "the whole fleet" if answer.pods else f"configuration {answer.config_version}"
     return Group(
-        line(
-            f"strategy {answer.strategy}, configuration {answer.config_version}, {answer.keys:,} "
-            "keys"
-        ),
+        line(f"strategy {answer.strategy}, {whose}, {answer.keys:,} keys"),
         line(
             f"routed {answer.routed:,}: {answer.learned:,} learned, {answer.static_order:,} "
             "static, "
@@ -154,13 +152,41 @@ def stats(answer: api.GetStatsResponse) -> RenderableType:
         *(line(f"  {code}: {n:,}") for code, n in sorted(answer.rejection_reasons.items())),
         table(("acquirer", "first", "share", "attempts", "approved"), rows),
         *_main_factors(answer),
+        *pods(answer),
         *warnings(answer),
     )
 
 
+def pods(answer: api.GetStatsResponse) -> list[RenderableType]:
+    if not answer.pods:
+        return []
+    rows = (
+        (
+            pod.name,
+            pod.version,
+            pod.config_version + (" (differs)" if pod.is_config_odd else ""),
+            f"{pod.lag_ms / 1000:.1f} s",
+            f"{pod.routed:,}",
+            "silent" if pod.is_silent else ", ".join(sorted(pod.problems)) or "none",
+        )
+        for pod in answer.pods
+    )
+    lines = [
+        line(f"problem on {pod.name}: {part}: {what}", "red")
+        for pod in answer.pods
+        for part, what in sorted(pod.problems.items())
+        if not pod.is_silent
+    ]
+    if any(pod.is_config_odd for pod in answer.pods):
+        lines.append(line("the pods' configurations differ", "yellow"))
+    columns = "pod", "version", "configuration", "lag", "routed", "problems"
+    return [line(""), table(columns, rows), *lines]
+
+
 def warnings(answer: api.GetStatsResponse) -> list[Text]:
     """All that is wrong, switched off or bounded."""
-    lines = [line(f"problem: {p}: {what}", "red") for p, what in sorted(answer.problems.items())]
+    problems = {} if answer.pods else answer.problems  # each pod's are shown with it
+    lines = [line(f"problem: {part}: {what}", "red") for part, what in sorted(problems.items())]
     for each in answer.incidents:
         where = "everywhere" if each.scope == "all" else f"for {each.scope} {each.where}".rstrip()
         text = f"{each.severity}: {each.acquirer} {where} ({each.confidence:.0%} sure)"

@@ -91,6 +91,9 @@ json_option = click.option(
 )
 
 
+fleet_option = click.option("--fleet", is_flag=True, help="Of the whole fleet, with each pod.")
+
+
 def subcommand(function: Function) -> click.Command:
     """A command that is given a Session first."""
 

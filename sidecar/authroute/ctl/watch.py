@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from authroute.ctl.session import Session, as_dict, subcommand
+from authroute.ctl.session import Session, as_dict, fleet_option, subcommand
 from authroute_client.v1 import router_pb2 as api
 
 _WINDOW_S = 60
@@ -20,13 +20,14 @@ Look = tuple[float, api.GetStatsResponse]
 @subcommand
 @click.option("--every", type=click.FloatRange(0.1), default=1.0, help="Seconds between looks.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many looks.")
-def watch(session: Session, every: float, count: int | None) -> None:
+@fleet_option
+def watch(session: Session, every: float, count: int | None, fleet: bool) -> None:
     """Show shares, rates, incidents and fallbacks as they change. Ctrl-C stops it."""
     from rich.live import Live
 
     from authroute.ctl import screen
 
-    looks = itertools.islice(_looks(session, every), count)
+    looks = itertools.islice(_looks(session, every, fleet), count)
     with contextlib.suppress(KeyboardInterrupt):
         if session.as_json:
             for look in looks:
@@ -45,12 +46,12 @@ def watch(session: Session, every: float, count: int | None) -> None:
                     console.print(view)
 
 
-def _looks(session: Session, every_s: float) -> Iterator[deque[Look] | str]:
+def _looks(session: Session, every_s: float, fleet: bool) -> Iterator[deque[Look] | str]:
     """The window so far, or why the sidecar could not be seen."""
     window: deque[Look] = deque(maxlen=max(round(_WINDOW_S / every_s), 1) + 1)
     while True:
         try:
-            stats = session.call("GetStats", api.GetStatsRequest())
+            stats = session.call("GetStats", api.GetStatsRequest(fleet=fleet))
         except click.ClickException as error:
             window.clear()
             yield error.message
@@ -65,7 +66,7 @@ def _looks(session: Session, every_s: float) -> Iterator[deque[Look] | str]:
 def _view(first: Look, last: Look) -> Any:
     from rich.console import Group
 
-    from authroute.ctl.screen import line, percent, stats, table, warnings
+    from authroute.ctl.screen import line, percent, pods, stats, table, warnings
 
     (began, old) = first
     (ended, new) = last
@@ -93,5 +94,6 @@ def _view(first: Look, last: Look) -> Any:
         ),
         *(line(f"  {code}: {count:,}") for code, count in sorted(reasons.items()) if count),
         table(("acquirer", "share", "outcomes", "approved", ""), rows),
+        *pods(new),
         *warnings(new),
     )

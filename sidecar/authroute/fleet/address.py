@@ -8,7 +8,7 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-_TIMEOUT_S = 1.0
+_TIMEOUT_S = 2.0
 
 
 def check_url(url: str) -> None:

@@ -1,192 +1,203 @@
 """One pod's side of the exchange, with no I/O: what to send, and what to do with the answer.
 
 `offer` moves the pod's unsent additions into a batch, and freezes that under a sequence number.
-exchange.lua adds it to the fleet's totals, and answers with the totals of those keys and of keys
-that other pods have changed. `take` sets the pod's own sums from them. Commands ride along.
+The script adds it to the fleet's totals, and answers with the totals of those keys and of keys that
+other pods have changed. `take` sets the pod's own sums from them. Commands and logs ride along.
 
 What always holds:
 
 - A frozen batch is offered again, unchanged, until it is answered. The script adds it once.
 - Only additions are ever added in Redis, so what was downloaded or restored is not counted again.
-- A key that Redis has lost is offered whole, as a seed, and the pod keeps what it knew meanwhile.
+- Batches that Redis has lost are sent again. What that does not mend is offered as seeds, and the
+  pod keeps what it knew meanwhile.
 - Payments never wait: the answer is taken in slices, with a pause between them.
 """
 
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
 
-from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared, adopt, loose_row
-from authroute.arrays.types import Array
-from authroute.fleet import rows
-from authroute.routing.commands import MAX_COMMANDS, Command
-from authroute.routing.router import Router
+from authroute.arrays.bulletin import Bulletin
+from authroute.arrays.fading_sums import GRAIN_S, LONGEST_STEP_S, Shared
+from authroute.arrays.table import MAX_CELLS
+from authroute.fleet.claims import Claims
+from authroute.fleet.history import Additions, History
+from authroute.fleet.logs import Log
+from authroute.fleet.pool import BATCH_ROWS, Pool
+from authroute.fleet.rows import LEAST_COUNT
+from authroute.fleet.script import BOOK_KEY, COMMAND_KEYS, PODS_KEY, Call, Gap, News, Part
+from authroute.fleet.shared_commands import SharedCommands
+from authroute.fleet.totals import FleetTotals
+from authroute.routing.commands import Command
+from authroute.routing.state import State
 
-SCRIPT = files(__package__).joinpath("exchange.lua").read_text(encoding="utf-8")
+# Others' changes taken in one exchange: the fleet's share, and a pod's least and most.
+_FLEET_FEED_KEYS = 40_000
+_LEAST_FEED_KEYS = 400
+_MOST_FEED_KEYS = 4000
+_BULLETIN_BYTES = 2 << 20
 
-_BATCH_ROWS = 3000
-_FEED_KEYS = 400  # others' changes taken in one exchange
-_JOINING_FEED_KEYS = 5000
-_SLICE_ROWS = 1000  # payments get a turn between slices
 
-
-class _Pool:
-    """The exchange of one table."""
-
-    def __init__(self, name: str, shared: Shared) -> None:
-        self.name = name
-        self.shared = shared
-        self._sums = shared.sums
-        self.is_joining = True
-        self._joining_keys = 0
-        self._dtype = loose_row(len(self._sums.fade))
-        self._spare = np.zeros(1, self._dtype)
-        self._cursor = b"0"
-        self._held_in_redis: int | None = None
-        self._wiped = np.zeros(0, np.int64)  # nodes to offer whole
-        self._sweep = range(0)  # more of them: every row, after Redis has lost many
-        self._sums.sharing[0] = True
-
-    @property
-    def has_more(self) -> bool:
-        backlog = self._sums.unsent.header["changed"][0] >= _BATCH_ROWS
-        return bool(self.is_joining or backlog or self._sweep)
-
-    def offer(self, now: float) -> list[Any]:
-        additions, seeds = np.zeros((2, _BATCH_ROWS), self._dtype)
-        added = rows.take_unsent(self._sums, now, additions)
-        nodes = np.concatenate([self._wiped, np.array(self._sweep[:_BATCH_ROWS], np.int64)])
-        done, seeded = rows.copy_seeds(self._sums, nodes, now, seeds, self._spare)
-        self._sweep = self._sweep[max(done - len(self._wiped), 0) :]
-        self._wiped = self._wiped[done:]
-        feed = _JOINING_FEED_KEYS if self.is_joining else _FEED_KEYS
-        fade = json.dumps([self._sums.fade.tolist(), GRAIN_S, LONGEST_STEP_S])
-        max_keys = int(self._sums.known.header["max_keys"][0])
-        newest = feed if self._cursor == b"0" else feed // 10
-        limits = self._cursor, newest, feed, max_keys
-        return [self.name, fade, *limits, additions[:added].tobytes(), seeds[:seeded].tobytes()]
-
-    def take(self, answer: list[Any], now: float, redis_now: float) -> Iterator[int]:
-        """Yields the number of malformed rows in each slice."""
-        data, self._cursor, is_behind, held = answer
-        header = self._sums.known.header[0]
-        expected = min(header["keys"], self._held_in_redis or header["keys"])
-        if held < 0.9 * expected and not self._sweep:
-            self._sweep = range(1, int(header["used"]))
-        self._held_in_redis = held
-        # In a busy fleet a pod is always behind, so joining ends after one pass at most.
-        self._joining_keys += _JOINING_FEED_KEYS
-        self.is_joining &= bool(is_behind) and held > self._joining_keys
-        totals = np.frombuffer(bytearray(data), self._dtype)
-        starts = np.flatnonzero(totals["cell"] == 0)[_SLICE_ROWS // 3 :: _SLICE_ROWS // 3]
-        for part in np.split(totals, starts):
-            part["at"] += now - redis_now
-            is_sound = (np.abs(part["sums"]) < 1e30).all(axis=1) & np.isfinite(part["at"])
-            self._absorb(part if is_sound.all() else part[is_sound], now)
-            yield len(part) - int(is_sound.sum())
-
-    def _absorb(self, totals: Array, now: float) -> None:
-        news = np.zeros(len(totals), self._dtype)
-        wiped = np.zeros(len(totals), np.int64)
-        if count := rows.absorb(self._sums, totals, now, news, wiped, self._spare):
-            self._wiped = np.union1d(self._wiped, wiped[:count])[: 10 * _BATCH_ROWS]
-        if self.shared.on_news:
-            self.shared.on_news(news, now)
+class _Frozen(NamedTuple):
+    additions: Additions
+    bulletins: list[tuple[Log, Bulletin]]
+    tables: list[Part]
+    logs: list[Part]
+    head: dict[str, Any]
+    command_changes: int
 
 
 class Member:
-    def __init__(self, router: Router, obey: Callable[[Iterable[Command]], object]) -> None:
+    def __init__(self, state: State, obey: Callable[[Iterable[Command]], object], pod: str = ""):
+        """`pod` stays the same when a pod's process is restarted."""
+        self.router = state.router
+        self.totals = FleetTotals(state)
         self.malformed = 0
-        self.router = router
-        self._obey = obey
+        self.news: News | None = None  # of the last answer that was taken in
+        self.commands_shared = -1  # the count of their changes that Redis is known to have
         self._writer = secrets.token_hex(8)
+        self._pod = pod or self._writer
         self._sequence = 0
-        self._pools: dict[str, _Pool] = {}
-        self._frozen: tuple[list[_Pool], list[Any]] | None = None
-        self._commands_version = b""
-        self._commands_in_redis: dict[str, Command | None] | None = None
-        self._parsed: dict[bytes, Command | None] = {}
-        self._edited_at = -1  # the count of changes at which Redis's commands were this pod's
+        self._joined_at = 0.0  # by Redis's clock
+        self._frozen: _Frozen | None = None
+        self._history = History()
+        self._replaying_since: int | None = None  # a turn
+        self._commands = SharedCommands(self.router.commands, obey)
+        self.claims = Claims(state, self._writer, self.totals)
+        self._pools: dict[str, Pool] = {}
+        self._bulletins: dict[str, tuple[Log, Bulletin]] = {}
         self._follow_configuration()
 
     @property
-    def has_more(self) -> bool:
-        return any(pool.has_more for pool in self._pools.values())
+    def is_joining(self) -> bool:
+        """It has yet to hear what the other pods' outcomes forbid."""
+        return self.claims.log.is_behind
 
-    def offer(self, now: float, is_event_time: bool) -> list[Any]:
-        """The script's arguments. Under a wall clock, Redis's own time is used."""
-        if self._frozen is None:
-            self._follow_configuration()
-            self._sequence += 1
-            pools = list(self._pools.values())
-            clock = now if is_event_time else ""
-            arguments = [self._writer, self._sequence, clock, self._commands_version, self._edits()]
-            self._frozen = pools, arguments + [each for pool in pools for each in pool.offer(now)]
-        return self._frozen[1]
+    @property
+    def has_more(self) -> bool:
+        """Enough for another exchange at once."""
+        pools = self._pools.values()
+        return (
+            self.is_joining
+            or self._commands.has_edits
+            or self._replaying_since is not None
+            or self.claims.log.unposted >= BATCH_ROWS
+            or any(pool.is_joining or pool.unsent_rows >= BATCH_ROWS for pool in pools)
+            or (self._may_seed and any(pool.has_seeds for pool in pools))
+        )
+
+    @property
+    def has_unsent(self) -> bool:
+        """Whether anything would be lost with this pod."""
+        return bool(
+            self._frozen
+            or self._commands.has_edits
+            or self.claims.log.unposted
+            or any(pool.unsent_rows or pool.has_seeds for pool in self._pools.values())
+        )
+
+    @property
+    def _may_seed(self) -> bool:
+        return self._replaying_since is None and not (self.news and self.news.is_mending)
+
+    def offer(self, now: float, is_event_time: bool, report: bytes = b"") -> Call:
+        """Under a wall clock, Redis's own time is used. With no report, the pod is not listed."""
+        frozen = self._frozen = self._frozen or self._freeze(now)
+        head = frozen.head | {"oldest": self._history.oldest(now)}
+        if is_event_time:
+            head["now"] = now
+        parts = *frozen.tables, *frozen.logs
+        return Call(
+            [BOOK_KEY, *COMMAND_KEYS, PODS_KEY, *(key for part in parts for key in part.keys)],
+            [json.dumps(head), report, *(each for part in parts for each in part.args)],
+        )
 
     def take(self, answer: list[Any], now: float) -> Iterator[None]:
         """Pauses between slices of work."""
-        assert self._frozen
-        (pools, _) = self._frozen
+        text, commands, tables, (claims, *bulletins) = answer
+        news = News.model_validate_json(text)
+        frozen = self._frozen
+        assert frozen
         self._frozen = None
-        redis_now, malformed, version, commands, tables = answer
-        self.malformed += malformed
-        if version != self._commands_version:
-            self._commands_version = version
-            self._hear(commands)
-        for pool, table in zip(pools, tables, strict=True):
-            for count in pool.take(table, now, float(redis_now)):
+        self._joined_at = self._joined_at or news.now
+        self.commands_shared = frozen.command_changes
+        self.router.commands.skew_s = round(now - news.now)
+        if news.gap:
+            yield from self._mend(news.gap, news, now)
+        self._history.keep(self._sequence, now, frozen.additions)
+        self.malformed += news.malformed + self._commands.hear(news.commands_version, commands)
+        for (pool, _), table in zip(frozen.additions, tables, strict=True):
+            for count in pool.take(table, news, now):
                 self.malformed += count
                 yield
+        yield from self.claims.take(claims, now)
+        self.malformed += self.claims.log.malformed
+        for (log, bulletin), posts in zip(frozen.bulletins, bulletins, strict=True):
+            for heard in log.take(posts):
+                bulletin.on_news(heard.records)
+                yield
+        self.news = news
+
+    def _freeze(self, now: float) -> _Frozen:
+        self._follow_configuration()
+        self.totals.gather(now)
+        self._sequence += 1
+        share = _FLEET_FEED_KEYS // max(self.news.pods if self.news else 1, 1)
+        feed_keys = int(np.clip(share, _LEAST_FEED_KEYS, _MOST_FEED_KEYS))
+        pools = list(self._pools.values())
+        tables = [pool.offer(now, feed_keys, self._may_seed) for pool in pools]
+        bulletins = list(self._bulletins.values())
+        logs = [log.offer(log.outbox.records[log.next_slots()]) for log, _ in bulletins]
+        logs.insert(0, self.claims.offer())
+        head = {
+            "writer": self._writer,
+            "pod": self._pod,
+            "sequence": self._sequence,
+            "founded": self.news.founded if self.news else 0,
+            "joined_at": self._joined_at,
+            "heard": self.news.turn if self.news else 0,
+            "claims": self.claims.log.posted,
+            "commands_version": self._commands.version,
+            "edits": self._commands.edits(),
+            "tables": [part.terms for part in tables],
+            "logs": [part.terms for part in logs],
+            "grain_s": GRAIN_S,
+            "longest_step_s": LONGEST_STEP_S,
+            "most_cells": MAX_CELLS,
+            "least_count": LEAST_COUNT,
+        }
+        if self._replaying_since is not None:
+            head["replaying_since"] = self._replaying_since
+            if not any(pool.unsent_rows for pool in pools):
+                self._replaying_since = None
+        additions = [(pool, part.args[0]) for pool, part in zip(pools, tables, strict=True)]
+        return _Frozen(additions, bulletins, tables, logs, head, self._commands.edited_at)
+
+    def _mend(self, gap: Gap, news: News, now: float) -> Iterator[None]:
+        if gap.may_replay:
+            self._replaying_since = news.turn
+            for additions in self._history.after(gap.after):
+                for pool, rows in additions:
+                    pool.put_back(rows, now)
+                yield
+        self._history.restart(self._sequence)
+        self.claims.reopen(gap.claims)
+        for pool in self._pools.values():
+            pool.sweep(since=now - (news.now - gap.since))
 
     def _follow_configuration(self) -> None:
-        old = self._pools
+        old_pools = self._pools
         self._pools = {}
-        for name, shared in self.router.shared().items():
-            is_same = name in old and old[name].shared.sums is shared.sums
-            self._pools[name] = old[name] if is_same else _Pool(name, shared)
-
-    def _hear(self, listed: list[bytes]) -> None:
-        """Only what has changed is parsed, as there may be thousands."""
-        slots = [slot.decode(errors="replace") for slot in listed[: 2 * MAX_COMMANDS : 2]]
-        texts = listed[1 : 2 * MAX_COMMANDS : 2]
-        news = {text: self._parse(text) for text in texts if text not in self._parsed}
-        known = self._parsed | news
-        self._parsed = {text: known[text] for text in texts}
-        self._commands_in_redis = dict(zip(slots, map(known.get, texts), strict=True))
-        self._edited_at = -1
-        self._obey(filter(None, news.values()))
-
-    def _parse(self, text: bytes) -> Command | None:
-        try:
-            return Command.model_validate_json(text)
-        except ValidationError:
-            self.malformed += 1
-            return None
-
-    def _edits(self) -> str:
-        """What would make Redis's commands the same as this pod's, which has merged them."""
-        commands = self.router.commands
-        theirs = self._commands_in_redis
-        if theirs is None or commands.changes == self._edited_at:
-            return "[]"
-        held = commands.slots
-        edits = [(slot, c.model_dump_json()) for slot, c in held.items() if theirs.get(slot) != c]
-        self._commands_in_redis = dict(held)
-        self._edited_at = commands.changes
-        return json.dumps(edits + [(slot, "") for slot in theirs if slot not in held])
-
-
-def warm_up(router: Router) -> None:
-    """Compile the exchange's kernels."""
-    for name, shared in router.shared().items():
-        pool = _Pool(name, shared)
-        if shared.forerunner:
-            adopt(shared.sums.known, np.zeros(0, loose_row(len(shared.sums.fade))))
-        pool.offer(0.0)
-        list(pool.take([b"", b"0", 0, 0], 0.0, 0.0))
+        for name, shared in (self.router.shared() | {"totals": Shared(self.totals.sums)}).items():
+            is_same = name in old_pools and old_pools[name].shared.sums is shared.sums
+            self._pools[name] = old_pools[name] if is_same else Pool(name, shared)
+        old_bulletins = self._bulletins
+        self._bulletins = {}
+        for name, bulletin in self.router.bulletins().items():
+            log, _ = old_bulletins.get(name, (None, None))
+            if not (log and log.outbox is bulletin.outbox):
+                log = Log(name, self._writer, bulletin.outbox, _BULLETIN_BYTES, with_past=False)
+            self._bulletins[name] = log, bulletin

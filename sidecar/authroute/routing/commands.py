@@ -5,8 +5,8 @@ or from the fleet. `issued` only orders them: it runs ahead of the clock if it m
 compared with a payment's time.
 
 A drain is in force within a window on this pod's own clock. A drain from now has no start, and
-lasts as long as it was meant to however that clock is set. A planned drain keeps to the clock, but
-once begun it stays begun.
+lasts as long as it was meant to however any pod's clock is set. A planned drain keeps to the clock,
+but once begun it stays begun.
 """
 
 import json
@@ -44,6 +44,7 @@ class Command(BaseModel):
     subject: str = ""  # an acquirer or a rule
     issued: Time
     given: Time = 0  # by the clock of the pod that took it
+    skew_s: float = 0  # how far that clock was ahead of the fleet's
     start: Time = 0  # of a drain
     end: Time = 0
     scope: dict[str, str] = Field(default_factory=dict)  # of a drain, as a rule's `match`
@@ -82,6 +83,7 @@ class Commands:
         self.slots: dict[str, Command] = {}
         self.drains: dict[str, Drain] = {}  # by slot, without those that were called off
         self.changes = 0
+        self.skew_s = 0.0  # how far this pod's clock is ahead of the fleet's
         self._families: dict[Family, dict[str, Command]] = defaultdict(dict)
         self._latest = 0.0
 
@@ -94,15 +96,19 @@ class Commands:
         self.slots[slot] = self._families[command.family][slot] = command
         self.drains.pop(slot, None)
         if command.family == "drain" and command.end > command.start:
-            start = 0 if _is_from_now(command) else command.start
-            self.drains[slot] = Drain(command, start, command.end)
+            self.drains[slot] = self._window(command)
         self._latest = max(self._latest, command.issued)
         self.changes += 1
         return True
 
+    def _window(self, drain: Command) -> Drain:
+        if _is_from_now(drain):
+            return Drain(drain, 0, drain.end - drain.skew_s + self.skew_s)
+        return Drain(drain, drain.start, drain.end)
+
     def after_all(self, now: float) -> float:
         """An `issued` for a new command that wins, even if the clock was set back."""
-        return max(now, self._latest + 0.001)
+        return max(now - self.skew_s, self._latest + 0.001)
 
     def follow_clock(self, now: float, step_s: float) -> bool:
         """The clock has just stepped by this much, or by 0. Says whether any drain has moved."""

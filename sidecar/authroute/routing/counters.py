@@ -1,6 +1,6 @@
 """Counts of every decision and outcome, which reconcile and survive a restart."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,27 @@ class Totals:
         """Name, times first, attempts and approvals."""
         rows = zip([*self.names, OTHERS], self._acquirers.tolist(), strict=False)
         return [(name, *row[1:]) for name, row in rows if name != OTHERS or any(row)]
+
+    def listed(self) -> dict[str, int]:
+        """Every count, by a name that is the same on every pod."""
+        return {name: int(array[index]) for name, array, index in self._places()}
+
+    @classmethod
+    def from_listed(cls, acquirers: Iterable[str], read: Callable[[str], int]) -> "Totals":
+        totals = cls()
+        totals._meet(acquirers)
+        for name, array, index in totals._places():
+            array[index] = read(name)
+        return totals
+
+    def _places(self) -> Iterator[tuple[str, Array, int]]:
+        for field in _COUNTS.names or ():
+            array = self.counts[field].reshape(-1)
+            yield from ((f"{field}/{index}", array, index) for index in range(len(array)))
+        for field in ("first", "attempts", "approved"):
+            array = self._acquirers[field]
+            for index, name in enumerate([*self.names, OTHERS]):
+                yield f"{field}/{name}", array, index
 
     def dump(self) -> dict[str, Any]:
         counts = {name: self.counts[name][0].tolist() for name in _COUNTS.names or ()}

@@ -10,6 +10,7 @@ What always holds:
 - Counting waits until the journal can be written, and learning does not. So an entry says what has
   been counted and what has been learned, apart.
 - An alarm is never lifted. Any report can raise one, even a duplicate or a rejected one.
+- In a fleet, it also holds what the other pods have heard: see fleet/claims.py.
 """
 
 from enum import IntEnum
@@ -44,6 +45,9 @@ FINDING = np.dtype(
         ("is_lesson", "?"),  # to be learned from now
         ("is_alarming", "?"),  # it raised an alarm
         ("counted_before", "u1"),  # a Result, or 0
+        ("learned_before", "u1"),
+        ("note_before", "u4"),
+        ("note", "u4"),
         ("slot", "i4"),  # of a lesson's entry
     ]
 )
@@ -84,7 +88,7 @@ def enter(
         if finding.is_done or not payment.id:
             continue
         if outcome.verdict > Verdict.DUPLICATE:
-            finding.is_alarming = _raise_alarm(ledger.entries, payment, outcome)
+            finding.is_alarming = raise_alarm(ledger.entries, digest_of(payment), alarm_of(outcome))
             finding.is_done = True
         else:
             finding.is_done = _enter_one(ledger, began, is_saving, payment, outcome, finding)
@@ -99,7 +103,8 @@ def keep_notes(ledger: Ledger, findings: Array, lessons: Array) -> None:
     count = 0
     for finding in findings:
         if finding.is_lesson:
-            ledger.entries.records[finding.slot].note = lessons[count].note
+            finding.note = lessons[count].note
+            ledger.entries.records[finding.slot].note = finding.note
             count += 1
 
 
@@ -107,7 +112,11 @@ def keep_notes(ledger: Ledger, findings: Array, lessons: Array) -> None:
 def bar_retries(ledger: Ledger, payments: Array, decisions: Array) -> None:
     """A request that lists earlier attempts may leave out what this pod has heard."""
     for i, payment in enumerate(payments):
-        alarm = _story(ledger.entries, payment).alarm if payment.tried else 0
+        alarm = (
+            _story(ledger.entries, digest_of(payment), payment.attempt).alarm
+            if payment.tried
+            else 0
+        )
         if alarm == Alarm.MAY_BE_CHARGED:
             decisions[i].reason = Reason.MAY_BE_CHARGED
         elif alarm and decisions[i].reason != Reason.MAY_BE_CHARGED:
@@ -123,7 +132,7 @@ def may_try_next(
         return False
     if payment.is_anonymous and payment.attempt and not payment.tried:
         return False  # nothing tells how its earlier attempts went
-    story = _story(ledger.entries, payment)
+    story = _story(ledger.entries, digest_of(payment), payment.attempt)
     if story.alarm or story.last_attempt > payment.attempt or story.declines >= most_declines:
         return False
     return max(story.tries, max(payment.attempt, payment.tried) + story.own_tries) < most_tries
@@ -138,9 +147,9 @@ class _Story(NamedTuple):
 
 
 @kernel
-def _story(entries: Recent, payment: Record) -> _Story:
+def _story(entries: Recent, digest: np.uint64, attempt: int) -> _Story:
     alarm = last_attempt = tries = own_tries = declines = 0
-    slot = find(entries, _digest(payment))
+    slot = find(entries, digest)
     for _ in range(_MOST_READ):
         if slot < 0:
             return _Story(alarm, last_attempt, tries, own_tries, declines)
@@ -149,7 +158,7 @@ def _story(entries: Recent, payment: Record) -> _Story:
         if entry.is_first:
             last_attempt = max(last_attempt, entry.attempt)
             tries += 1
-            own_tries += entry.attempt == payment.attempt
+            own_tries += entry.attempt == attempt
             declines += entry.learned == Result.DECLINED
         slot = find_older(entries, slot)
     return _Story(Alarm.MAY_BE_CHARGED.value, last_attempt, tries, own_tries, declines)
@@ -186,30 +195,31 @@ def _enter_one(
     finding.is_first = slot < 0
     finding.is_lesson = is_news and outcome.result != Result.PENDING
     finding.counted_before = counted
+    finding.learned_before = learned
+    finding.note_before = finding.note = note
 
     if is_news or is_counted:
-        finding.slot = remember(entries, _digest(payment))
+        finding.slot = remember(entries, digest_of(payment))
         entry = entries.records[finding.slot]
-        entry.acquirer = _short(outcome.acquirer)
+        entry.acquirer = short_name(outcome.acquirer)
         entry.attempt = payment.attempt
         entry.is_first = finding.is_first
         entry.counted = outcome.result if is_counted else counted
         entry.learned = outcome.result if is_news else learned
         entry.note = note
-        entry.alarm = max(alarm, _alarm_of(outcome))
+        entry.alarm = max(alarm, alarm_of(outcome))
         finding.is_alarming = entry.alarm > alarm
     else:
-        finding.is_alarming = _raise_alarm(entries, payment, outcome)
+        finding.is_alarming = raise_alarm(entries, digest_of(payment), alarm_of(outcome))
     return True
 
 
 @kernel
-def _raise_alarm(entries: Recent, payment: Record, outcome: Record) -> bool:
+def raise_alarm(entries: Recent, digest: np.uint64, alarm: int) -> bool:
     """Says whether that was news."""
-    alarm = _alarm_of(outcome)
-    if not alarm or alarm <= _story(entries, payment).alarm:
+    if not alarm or alarm <= _story(entries, digest, 0).alarm:
         return False
-    entry = entries.records[remember(entries, _digest(payment))]
+    entry = entries.records[remember(entries, digest)]
     entry.acquirer = entry.attempt = entry.counted = entry.learned = entry.note = 0
     entry.is_first = False
     entry.alarm = alarm
@@ -217,7 +227,7 @@ def _raise_alarm(entries: Recent, payment: Record, outcome: Record) -> bool:
 
 
 @kernel
-def _alarm_of(outcome: Record) -> int:
+def alarm_of(outcome: Record) -> int:
     """A result that is missing, or that this version does not know, may also be a charge."""
     if outcome.result != Result.DECLINED and outcome.result != Result.NOT_SENT:
         return Alarm.MAY_BE_CHARGED.value
@@ -228,24 +238,30 @@ def _alarm_of(outcome: Record) -> int:
 def _latest(ledger: Ledger, payment: Record, outcome: Record) -> int:
     """The newest slot of this outcome's try, or -1."""
     entries = ledger.entries
-    slot = find(entries, _digest(payment))
+    slot = find_try(entries, digest_of(payment), payment.attempt, short_name(outcome.acquirer))
+    if slot < 0 and entries.added[0] < ledger.inherited_until[0]:
+        return find(entries, mix(attempt_of(payment), outcome.acquirer) | np.uint64(1))
+    return slot
+
+
+@kernel
+def find_try(entries: Recent, digest: np.uint64, attempt: int, acquirer: np.uint32) -> int:
+    slot = find(entries, digest)
     for _ in range(_MOST_READ):
         if slot < 0:
             break
         entry = entries.records[slot]
-        if entry.acquirer == _short(outcome.acquirer) and entry.attempt == payment.attempt:
+        if entry.acquirer == acquirer and entry.attempt == attempt:
             return slot
         slot = find_older(entries, slot)
-    if entries.added[0] < ledger.inherited_until[0]:
-        return find(entries, mix(attempt_of(payment), outcome.acquirer) | np.uint64(1))
     return -1
 
 
 @kernel
-def _digest(payment: Record) -> np.uint64:
+def digest_of(payment: Record) -> np.uint64:
     return mix(payment.point, payment.id)
 
 
 @kernel
-def _short(acquirer: np.uint64) -> np.uint32:
+def short_name(acquirer: np.uint64) -> np.uint32:
     return np.uint32(acquirer >> np.uint64(16)) | np.uint32(1)

@@ -5,9 +5,11 @@ leaves `decide` with an order of the acquirers that were offered and are allowed
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
+from authroute.arrays.bulletin import Bulletin
 from authroute.arrays.catalogue import Tables
 from authroute.arrays.fading_sums import Shared, adopt, loosened
 from authroute.arrays.types import Array
@@ -20,7 +22,12 @@ from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.commands import Command, Commands
 from authroute.routing.controls import contracts, fees, floors, guard, resets
 from authroute.routing.controls.eligibility import eligibility_of, shortlist
-from authroute.routing.controls.period_sums import MAX_TALLIES, TALLY_FIELDS, new_tallies
+from authroute.routing.controls.period_sums import (
+    MAX_TALLIES,
+    TAKEN_BACK,
+    TALLY_FIELDS,
+    new_tallies,
+)
 from authroute.routing.controls.rollout import assign, find_policies, place
 from authroute.routing.draw import draw
 from authroute.routing.repeats import Repeats
@@ -32,6 +39,7 @@ _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNE
 _CONTRACT_STEP = 16
 
 Part = slice | Array
+Item = TypeVar("Item")
 
 
 def _raise(error: Exception) -> None:
@@ -103,11 +111,26 @@ class Router:
 
     def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet pools, by a name that is the same on every pod."""
-        shared = {"tallies": Shared(self.tallies), "guard": Shared(self._guard.buckets)}
-        for engine, strategy in zip(self.policies.engines, self.strategies, strict=True):
-            for name, own in strategy.shared().items():
-                shared[f"{engine.point}/{engine.strategy}/{name}"] = own
-        return shared
+        controls = {
+            "tallies": Shared(self.tallies, taken_back=TAKEN_BACK),
+            "guard": Shared(self._guard.buckets),
+        }
+        return controls | self._of_strategies(lambda strategy: strategy.shared())
+
+    def bulletins(self) -> dict[str, Bulletin]:
+        return self._of_strategies(lambda strategy: strategy.bulletins())
+
+    def are_pooled(self, payments: Array) -> Array:
+        """Which of these teach a strategy whose evidence a fleet pools."""
+        is_pooling = np.array([bool(strategy.shared()) for strategy in self.strategies])
+        return is_pooling[self.policies.rows["engine"][self._policies_of(payments)]]
+
+    def _of_strategies(self, named: Callable[[Strategy], dict[str, Item]]) -> dict[str, Item]:
+        return {
+            f"{engine.point}/{engine.strategy}/{name}": item
+            for engine, strategy in zip(self.policies.engines, self.strategies, strict=True)
+            for name, item in named(strategy).items()
+        }
 
     def decide(self, payments: Array, options: Array, decisions: Array | None = None) -> Array:
         """Order `options[i, :payments[i].candidates]`. All three arrays are filled in.
@@ -210,17 +233,22 @@ class Router:
             engine.key,
             lambda name, *layout: self.tables.open(f"{prefix}/{name}", *layout),
         )
-        for sums, _, older in strategy.shared().values():
+        for sums, _, older, _ in strategy.shared().values():
             if older:
                 loose = loosened(self.tables.take_dormant(f"{prefix}/{older.name}", older.fields))
                 if len(loose):
                     adopt(sums.known, older.convert(loose, loose[loose["key"] == older.first_key]))
         return strategy
 
-    def _teach(self, payments: Array, outcomes: Array) -> None:
+    def _policies_of(self, payments: Array) -> Array:
+        """As far as it takes to tell their strategies."""
         policies = np.zeros(len(payments), np.uint16)
         if len(self.strategies) > 1:
             find_policies(self.policies.rows, self.policies.ranges, payments, policies)
+        return policies
+
+    def _teach(self, payments: Array, outcomes: Array) -> None:
+        policies = self._policies_of(payments)
         seen = outcomes
         if not self._resets.is_empty:
             payments, seen, is_older = self._resets.renamed(payments, outcomes)

@@ -1,5 +1,6 @@
 """All that a sidecar remembers. Live traffic and a replayed journal change it the same way."""
 
+from collections.abc import Callable
 from itertools import chain
 from typing import TypeVar
 
@@ -26,6 +27,8 @@ class State:
         self.router = Router(config, tables, self.repeats)
         self.ledger = new_ledger(config.limits.duplicate_window)
         self.totals = Totals()
+        # For a fleet. It is given the payments, the outcomes and the findings.
+        self.on_settled: Callable[[Array, Array, Array], None] | None = None
 
     def rings(self) -> dict[str, Recent]:
         return {"ledger/entries": self.ledger.entries, **self.repeats.rings()}
@@ -54,6 +57,8 @@ class State:
             keep_notes(self.ledger, findings, lessons)
         named = _of_acquirers(reports, outcomes["report"], payments)
         self.totals.count_outcomes(payments, outcomes, findings, (each.acquirer for each in named))
+        if self.on_settled:
+            self.on_settled(payments, outcomes, findings)
         return findings
 
     def _count(self, routes: Routes) -> None:

@@ -88,6 +88,8 @@ class Core:
             self.keeper.append(commands_entry({"commands": dump(news)}))
         if any(command.family == "drain" for command in news):
             self._drains_changed()
+            if self.router.commands.skew_s or any(command.skew_s for command in news):
+                self._record_windows()
         for command in news:
             shown = command.model_dump(exclude_defaults=True, exclude={"key"})
             _log.info("command", **shown)
@@ -184,6 +186,9 @@ class Core:
         _log.warning("clock_stepped", seconds=round(step_s))
         self.state.repeats.stepped_s += step_s
         self._drains_changed(step_s)
+        self._record_windows()
+
+    def _record_windows(self) -> None:
         windows = self.router.commands.windows()
         moved = {"commands": [], "windows": windows, "stepped_s": self.state.repeats.stepped_s}
         self.keeper.append(commands_entry(moved))

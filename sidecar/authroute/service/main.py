@@ -1,6 +1,7 @@
 """Wires a sidecar together: listen first, load behind, then keep house until told to stop."""
 
 import asyncio
+import contextlib
 import importlib
 import os
 import signal
@@ -21,15 +22,16 @@ from authroute.service.loading import Loading
 from authroute.service.log import Sink
 from authroute.service.options import Options
 from authroute.service.problems import Problems
-from authroute.service.rpc import Service
+from authroute.service.rpc import MAX_STREAMS, Service
 from authroute.service.setup import Setup, first_setup
+from authroute.service.supervisor import beat
 from authroute.storage.folder import Folder
 from authroute_client.v1.router_pb2_grpc import add_RouterServicer_to_server
 
 _log = structlog.get_logger()
 _ROUTER = "authroute.v1.Router"
 _SERVER_OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 8 << 20))
-_MOST_CALLS = 2048
+_MOST_CALLS = 2 * MAX_STREAMS  # so that open streams leave room for a probe or a command
 _STATUS = health_pb2.HealthCheckResponse
 
 Result = TypeVar("Result")
@@ -38,6 +40,7 @@ Result = TypeVar("Result")
 async def serve(options: Options, sink: Sink) -> None:
     os.umask(0o027)
     sys.setswitchinterval(0.0005)  # how long a background thread may keep a payment waiting
+    beating = options.supervisor_pipe and asyncio.create_task(beat(options.supervisor_pipe))
     folder = Folder(options.state_dir)
     problems = Problems()
     folder.lock()
@@ -69,17 +72,23 @@ async def serve(options: Options, sink: Sink) -> None:
     problems.log_changes()
     _log.info("listening", address=address, state_dir=str(folder.path))
     running = asyncio.create_task(_run(options, setup, hints, service, health_service))
+    stopping = asyncio.Event()
+    running.add_done_callback(lambda _: stopping.set())
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     try:
-        await running
-    except asyncio.CancelledError:
+        await stopping.wait()
         _log.info("stopping")
+        await server.stop(0.2)  # first, so that all that was acknowledged is handed over
+        running.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
     finally:
-        await server.stop(0.2)
         if service.core:
             service.core.keeper.close()
         hints.notes.close(1.0)
+        if beating:
+            beating.cancel()
 
 
 async def _run(

@@ -15,3 +15,6 @@ class Options:
     tls: Tls | None
     metrics: str | None
     fleet: str | None
+    pod_name: str
+    archive: str | None
+    supervisor_pipe: int | None

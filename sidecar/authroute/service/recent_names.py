@@ -23,6 +23,7 @@ Wanted = tuple[str, int]  # a field and a digest
 
 class RecentNames:
     def __init__(self) -> None:
+        self.places: dict[str, tuple[str, str]] = {}  # incidents' scopes, as other pods name them
         self._routes: deque[Routes] = deque()
         self._payments = 0
         self._known: dict[Wanted, str] = {}

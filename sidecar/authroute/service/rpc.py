@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # they need numba, which takes most of a second to load
     from authroute.service.core import Core
 
 MAX_BATCH = 4096
+MAX_STREAMS = 2048
 LATENCY_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 1.0)
 _SLICE = 256  # other callers get a turn between slices of a large batch
 
@@ -35,6 +36,7 @@ class Service(RouterServicer):
         self.gauges: list[tuple[str, str, Callable[[], float]]] = []  # name, meaning, reader
         self._desk: Desk | None = None
         self._loading = loading
+        self._streams = 0
 
     async def open(self, core: "Core", desk: "Desk") -> None:
         loading = self._loading
@@ -60,8 +62,16 @@ class Service(RouterServicer):
 
     async def Exchange(self, requests: object, context: Context) -> None:
         """`requests` is not used, as it holds its last message until the next full collection."""
-        while response := await self._answer_next(context):
-            await context.write(response)
+        if self._streams >= MAX_STREAMS:
+            limit = f"{MAX_STREAMS} streams are open, which is the limit"
+            _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, limit)
+            return
+        self._streams += 1
+        try:
+            while response := await self._answer_next(context):
+                await context.write(response)
+        finally:
+            self._streams -= 1
 
     async def _answer_next(self, context: Context) -> api.ExchangeResponse | None:
         request: Any = await context.read()
@@ -110,6 +120,8 @@ class Service(RouterServicer):
         return self._desk.stats()
 
     async def GetStats(self, request: api.GetStatsRequest, context: Context) -> Any:
+        if request.fleet and self._desk:
+            return await self._for_people(context, lambda desk: desk.fleet_stats())
         return self.stats()
 
     async def Inspect(self, request: api.InspectRequest, context: Context) -> Any:

@@ -3,13 +3,16 @@
 import asyncio
 import gc
 import itertools
+import os
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import structlog
+import xxhash
 
 from authroute.fleet.member import Member
-from authroute.service.admin import views
 from authroute.service.admin.desk import Desk
+from authroute.service.admin.incident_log import IncidentLog
 from authroute.service.admin.name_check import NameCheck
 from authroute.service.admin.reload import follow
 from authroute.service.clock import EventClock, WallClock
@@ -23,9 +26,12 @@ from authroute.service.warm_up import try_out, warm_up, warm_up_recovery, with_e
 from authroute.storage.folder import Folder
 from authroute.storage.persistence import keep
 
+if TYPE_CHECKING:
+    from authroute.service.admin.fleet_view import FleetView
+
 _log = structlog.get_logger()
 _TICK_S = 1.0
-_TICKS_PER_NAMING = 5
+_TICKS_PER_LOOK = 2
 
 
 def load(
@@ -67,21 +73,26 @@ async def run(
 ) -> None:
     gc.freeze()  # numba's many objects would make each full collection a long pause
     gc.set_threshold(20_000)
+    folder = Folder(options.state_dir)
+    incidents = IncidentLog(core)
     async with asyncio.TaskGroup() as tasks:
         if options.config:
             tasks.create_task(follow(options.config, core, bool(options.fleet)))
-        if options.fleet:
-            await _join_fleet(options.fleet, options.clock == "event", core, service, tasks)
+        if options.archive:
+            _start_archiving(options.archive, folder, core, service, tasks)
+        fleet = (
+            await _join_fleet(options, core, incidents, service, tasks) if options.fleet else None
+        )
         service.problems.sources.append(NameCheck(core).problems)
-        await service.open(core, Desk(core, Folder(options.state_dir)))
+        await service.open(core, Desk(core, folder, fleet, options.archive))
         backlog = "checkpoint_lag_records", "Journal records not yet in a checkpoint"
         service.gauges.append((*backlog, lambda: core.keeper.backlog))
         _log.info("ready", strategy=core.router.config.strategy, keys=core.router.tables.keys())
         for tick in itertools.count():
             try:
                 core.tick()
-                if not tick % _TICKS_PER_NAMING:
-                    views.incidents(core)  # to name their places while the payments are recent
+                if not tick % _TICKS_PER_LOOK:
+                    incidents.look()
             except Exception as error:
                 service.problems.failed("store", error)
             service.problems.log_changes()
@@ -89,13 +100,32 @@ async def run(
             await asyncio.sleep(_TICK_S)
 
 
-async def _join_fleet(
-    url: str, is_event_time: bool, core: Core, service: Service, tasks: asyncio.TaskGroup
+def _start_archiving(
+    url: str, folder: Folder, core: Core, service: Service, tasks: asyncio.TaskGroup
 ) -> None:
-    from authroute.fleet.link import Link  # needs the `fleet` extra
+    from authroute.service.archiving import Archiving  # needs the `archive` extra
 
-    link = Link(url, Member(core.router, core.obey), core.clock.now, is_event_time)
+    archiving = Archiving(url, folder, core)
+    service.problems.sources.append(archiving.problems)
+    service.gauges.append(("archive_lag_seconds", "Since the last whole copy", archiving.lag_s))
+    tasks.create_task(archiving.run())
+
+
+async def _join_fleet(
+    options: Options, core: Core, incidents: IncidentLog, service: Service, tasks: asyncio.TaskGroup
+) -> "FleetView":
+    from authroute.fleet.link import Link  # needs the `fleet` extra
+    from authroute.service.admin.fleet_view import FleetView
+
+    assert options.fleet
+    pod = xxhash.xxh3_64_hexdigest(os.fsencode(f"{options.pod_name} {options.state_dir.resolve()}"))
+    link = Link(
+        options.fleet, Member(core.state, core.obey, pod), core.clock.now, not core.clock.is_wall
+    )
+    view = FleetView(options.pod_name, core, link, incidents)
     service.problems.sources.append(link.problems)
     service.gauges.append(("fleet_lag_seconds", "Since the last exchange", link.lag_s))
     tasks.create_task(link.run())
-    await link.tried.wait()  # so that a new pod's first answers are not a cold one's
+    tasks.create_task(view.keep_naming())
+    await link.joined.wait()  # so that a new pod's first answers are not a cold one's
+    return view

@@ -3,7 +3,7 @@
 from authroute.arrays.recent_set import relink
 from authroute.arrays.table import table_over
 from authroute.config.schema import Config, Limits
-from authroute.fleet import member
+from authroute.fleet import warm_up as fleet
 from authroute.payments.attributes import PREFIX
 from authroute.payments.reading import payments_with
 from authroute.routing.ledger import bar_retries
@@ -45,7 +45,7 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     batch, advice = OutcomeReader(config).read([], 0.0)
     outcome_answers(Settled(batch, advice, state.settle(batch)), state.ledger, 1, True)
     if with_fleet:
-        member.warm_up(state.router)
+        fleet.warm_up(state)
     return state
 
 

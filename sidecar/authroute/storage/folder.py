@@ -17,6 +17,7 @@ class Folder:
         self.damaged = path / "state.mdb.damaged"
         self.journal_index = path / "journal.index"  # the files that the journal should have
         self.drains = path / "drains.json"  # for the fallback while loading
+        self.archived = path / "archived.json"  # how much of the journal the archive has
         self.last_config = path / "config.json"  # the last good one, for when the file is bad
 
     def lock(self) -> None:

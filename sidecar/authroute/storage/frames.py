@@ -97,12 +97,20 @@ def whole_length(data: bytes) -> int:
 
 def scan(data: bytes, name: str, on_damage: Callable[[str], object]) -> Iterator[Frame]:
     """Every whole frame. After damage, reading resumes at the next one."""
+    return (frame for frame, _, _ in scan_spans(data, name, on_damage))
+
+
+def scan_spans(
+    data: bytes, name: str, on_damage: Callable[[str], object]
+) -> Iterator[tuple[Frame, int, int]]:
+    """The same, each with where it starts and ends."""
     at = 0
     while 0 <= at < len(data):
         try:
-            frame, at = decode(data, at)
+            frame, end = decode(data, at)
         except DamagedError as error:
             on_damage(f"{name}: {error} at byte {at}")
             at = data.find(_MAGIC, at + 1)
         else:
-            yield frame
+            yield frame, at, end
+            at = end

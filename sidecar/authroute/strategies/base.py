@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
+from authroute.arrays.bulletin import Bulletin
 from authroute.arrays.fading_sums import Shared
 from authroute.arrays.table import Fields, Table
 from authroute.arrays.types import Array
@@ -47,6 +48,7 @@ class Incident(NamedTuple):
     scope: Scope
     severity: str  # "brownout" or "outage"
     confidence: float
+    place: int = 0  # a digest of the scope, the same on every pod even if `scope` is not
 
 
 class Factor(NamedTuple):
@@ -76,6 +78,9 @@ class Strategy(ABC):
         Learn from those that have `teaches` set, and give each a `note` other than 0 on how
         it was taken. Leave 0 in the others. An outcome that arrives with a note corrects the
         failure in `replaces`, which was given that note: first take that failure back.
+
+        A strategy that shares evidence may also have an approval to take back, or no result to put
+        in its place, when two pods have learned one outcome.
         """
 
     @abstractmethod
@@ -99,4 +104,7 @@ class Strategy(ABC):
 
     def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet can pool, by name. The rest stays with each pod."""
+        return {}
+
+    def bulletins(self) -> dict[str, Bulletin]:
         return {}

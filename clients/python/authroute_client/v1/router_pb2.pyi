@@ -755,12 +755,17 @@ Global___Drain: _TypeAlias = Drain  # noqa: Y015
 class GetStatsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    FLEET_FIELD_NUMBER: _builtins.int
+    fleet: _builtins.bool
+    """give the whole fleet's totals and incidents, and its pods"""
     def __init__(
         self,
+        *,
+        fleet: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -768,7 +773,7 @@ Global___GetStatsRequest: _TypeAlias = GetStatsRequest  # noqa: Y015
 
 @_typing.final
 class GetStatsResponse(_message.Message):
-    """Totals for this state directory; they survive a restart."""
+    """Totals for this state directory, which survive a restart; or for the fleet, which outlast its pods."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -899,6 +904,7 @@ class GetStatsResponse(_message.Message):
     FACTORS_FIELD_NUMBER: _builtins.int
     TIME_UNIX_MS_FIELD_NUMBER: _builtins.int
     IS_EVENT_CLOCK_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
     routed: _builtins.int
     outcomes_accepted: _builtins.int
     outcomes_duplicate: _builtins.int
@@ -962,6 +968,10 @@ class GetStatsResponse(_message.Message):
     def factors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Factor]:
         """what makes acquirers differ, the largest first"""
 
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___PodStats]:
+        """if the fleet was asked for; by name"""
+
     def __init__(
         self,
         *,
@@ -992,14 +1002,116 @@ class GetStatsResponse(_message.Message):
         factors: _abc.Iterable[Global___Factor] | None = ...,
         time_unix_ms: _builtins.int = ...,
         is_event_clock: _builtins.bool = ...,
+        pods: _abc.Iterable[Global___PodStats] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "factors", b"factors", "fallbacks", b"fallbacks", "incidents", b"incidents", "is_event_clock", b"is_event_clock", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_corrected", b"outcomes_corrected", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "planned_drains", b"planned_drains", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "time_unix_ms", b"time_unix_ms", "unanswered", b"unanswered", "unknown_codes", b"unknown_codes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "contracts", b"contracts", "decision_reasons", b"decision_reasons", "drains", b"drains", "factors", b"factors", "fallbacks", b"fallbacks", "incidents", b"incidents", "is_event_clock", b"is_event_clock", "keys", b"keys", "learned", b"learned", "outcomes_accepted", b"outcomes_accepted", "outcomes_corrected", b"outcomes_corrected", "outcomes_duplicate", b"outcomes_duplicate", "outcomes_pending", b"outcomes_pending", "outcomes_rejected", b"outcomes_rejected", "planned_drains", b"planned_drains", "pods", b"pods", "problems", b"problems", "ready", b"ready", "rejection_reasons", b"rejection_reasons", "routed", b"routed", "static_order", b"static_order", "stopped_rules", b"stopped_rules", "strategy", b"strategy", "time_unix_ms", b"time_unix_ms", "unanswered", b"unanswered", "unknown_codes", b"unknown_codes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatsResponse: _TypeAlias = GetStatsResponse  # noqa: Y015
+
+@_typing.final
+class PodStats(_message.Message):
+    """One pod of a fleet, as it last described itself."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ProblemsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class UnknownCodesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CONFIG_VERSION_FIELD_NUMBER: _builtins.int
+    IS_CONFIG_ODD_FIELD_NUMBER: _builtins.int
+    LAG_MS_FIELD_NUMBER: _builtins.int
+    IS_SILENT_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    ROUTED_FIELD_NUMBER: _builtins.int
+    INCIDENTS_FIELD_NUMBER: _builtins.int
+    ACQUIRERS_FIELD_NUMBER: _builtins.int
+    UNKNOWN_CODES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    version: _builtins.str
+    """of authroute"""
+    config_version: _builtins.str
+    is_config_odd: _builtins.bool
+    """most pods have another, or no one version leads"""
+    lag_ms: _builtins.int
+    """since its last exchange with the fleet"""
+    is_silent: _builtins.bool
+    """for so long that it is cut off or gone"""
+    routed: _builtins.int
+    @_builtins.property
+    def problems(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]: ...
+    @_builtins.property
+    def acquirers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """that it has seen"""
+
+    @_builtins.property
+    def unknown_codes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.str = ...,
+        config_version: _builtins.str = ...,
+        is_config_odd: _builtins.bool = ...,
+        lag_ms: _builtins.int = ...,
+        is_silent: _builtins.bool = ...,
+        problems: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        routed: _builtins.int = ...,
+        incidents: _abc.Iterable[Global___Incident] | None = ...,
+        acquirers: _abc.Iterable[_builtins.str] | None = ...,
+        unknown_codes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirers", b"acquirers", "config_version", b"config_version", "incidents", b"incidents", "is_config_odd", b"is_config_odd", "is_silent", b"is_silent", "lag_ms", b"lag_ms", "name", b"name", "problems", b"problems", "routed", b"routed", "unknown_codes", b"unknown_codes", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PodStats: _TypeAlias = PodStats  # noqa: Y015
 
 @_typing.final
 class Factor(_message.Message):
@@ -1071,14 +1183,17 @@ class Incident(_message.Message):
     WHERE_FIELD_NUMBER: _builtins.int
     SEVERITY_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
+    PLACE_ID_FIELD_NUMBER: _builtins.int
     acquirer: _builtins.str
     scope: _builtins.str
     """all, issuer_country, attributes.three_ds, merchant+currency, ..."""
     where: _builtins.str
-    """which country, issuer, ..., if this sidecar has seen its name"""
+    """which country, issuer, ..., if a sidecar has seen its name"""
     severity: _builtins.str
     """brownout or outage"""
     confidence: _builtins.float
+    place_id: _builtins.str
+    """the same on every pod for one scope and place"""
     def __init__(
         self,
         *,
@@ -1087,10 +1202,11 @@ class Incident(_message.Message):
         where: _builtins.str = ...,
         severity: _builtins.str = ...,
         confidence: _builtins.float = ...,
+        place_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "confidence", b"confidence", "scope", b"scope", "severity", b"severity", "where", b"where"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquirer", b"acquirer", "confidence", b"confidence", "place_id", b"place_id", "scope", b"scope", "severity", b"severity", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1253,18 +1369,24 @@ class ExplainResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
         """oldest first"""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """why some may be missing"""
 
     def __init__(
         self,
         *,
         attempts: _abc.Iterable[Global___Attempt] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1517,16 +1639,24 @@ class CommandResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SUMMARY_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    PODS_REACHED_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
     """what was done, with any warning"""
+    pods: _builtins.int
+    """In a fleet. Both are 0 if the command has not reached it."""
+    pods_reached: _builtins.int
+    """that were seen to have it, this one among them"""
     def __init__(
         self,
         *,
         summary: _builtins.str = ...,
+        pods: _builtins.int = ...,
+        pods_reached: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pods", b"pods", "pods_reached", b"pods_reached", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

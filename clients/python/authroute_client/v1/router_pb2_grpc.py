@@ -111,7 +111,7 @@ class RouterServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Explain(self, request, context):
-        """Every attempt of a payment, from the journal.
+        """Every attempt of a payment, from the journal and the archive.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

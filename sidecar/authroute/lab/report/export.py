@@ -1,5 +1,6 @@
 """Journals as one table, with a row for each attempt. `backtest` can read it."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 
@@ -20,6 +21,25 @@ _TEXT_COLUMNS = (
 
 
 def attempts_table(journals: Journals) -> pl.DataFrame:
+    return _table(journals, _attribute_columns)
+
+
+def write_days(journals: Journals, folder: Path) -> int:
+    """Every day has the same columns, of types that warehouses take. Returns how many rows."""
+    table = _table(journals, lambda texts: [_attribute_list(texts)])
+    table = table.with_columns(
+        pl.col("payment_digest").reinterpret(signed=True), pl.col("attempt").cast(pl.Int32)
+    )
+    for (day,), rows in table.group_by(pl.col("time").dt.date().alias("day")):
+        path = folder / f"day={day}" / "attempts.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(".draft")  # so that a reader never finds half of a day
+        rows.write_parquet(draft)
+        draft.replace(path)
+    return table.height
+
+
+def _table(journals: Journals, attributes: Callable[[pl.Series], list[pl.Series]]) -> pl.DataFrame:
     """A decision with no outcome has no result, and an outcome with no decision has no texts."""
     outcomes = journals.outcomes.rename({"time": "reported"})
     rows = journals.decisions.join(
@@ -47,11 +67,17 @@ def attempts_table(journals: Journals) -> pl.DataFrame:
             "advice_code",
             "decline_class",
             _moment(pl.col("reported")),
-            *_attribute_columns(rows[ATTRIBUTES]),
+            *attributes(rows[ATTRIBUTES]),
         )
         .with_columns(pl.selectors.categorical().cast(pl.String))
         .sort("time", "attempt", maintain_order=True)
     )
+
+
+def _attribute_list(texts: pl.Series) -> pl.Series:
+    pair = f"([^{SEPARATOR}]*){SEPARATOR}([^{SEPARATOR}]*){SEPARATOR}"
+    parts = pl.element().str.extract_groups(pair).struct.rename_fields(["name", "value"])
+    return texts.fill_null("").str.extract_all(pair).list.eval(parts)
 
 
 def _attribute_columns(texts: pl.Series) -> list[pl.Series]:

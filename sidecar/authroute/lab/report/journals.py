@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from authroute.payments.batches import DECISION, Outcomes, Report, Routes
 from authroute.payments.fields import KEY_FIELDS, TEXT_FIELDS
 from authroute.payments.reasons import FIRMNESS, Result, Verdict, code
 from authroute.payments.records import OUTCOME, PAYMENT
+from authroute.storage.archive.layout import Days
 from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
-from authroute.storage.journal.files import read_frames
+from authroute.storage.sources import Sources
 
 ATTRIBUTES = "attributes"  # all of a payment's in one text, as a journal has them
 _SHARED = ("attempt", "group", "live_share", "holdout_share", "amount_minor")
@@ -37,13 +37,18 @@ class Journals:
     counts: Counter[str] = field(default_factory=Counter)
     damage: list[str] = field(default_factory=list)
 
+    @property
+    def is_empty(self) -> bool:
+        return self.decisions.is_empty() and self.outcomes.is_empty()
+
 
 def read_journals(
-    files: Sequence[Path], texts: Sequence[str], on_progress: Callable[[float], object]
+    sources: Sources, days: Days, texts: Sequence[str], on_progress: Callable[[float], object]
 ) -> Journals:
-    """`texts` are those to keep, of TEXT_FIELDS and ATTRIBUTES.
+    """Of the attempts made on these days, whenever their outcomes came.
 
-    Both tables have `payment`, a digest of the id.
+    `texts` are those to keep, of TEXT_FIELDS and ATTRIBUTES. Both tables have `payment`, a
+    digest of the id.
     """
     journals = Journals()
     decisions = []
@@ -52,26 +57,27 @@ def read_journals(
     routes: list[tuple[Routes, dict[str, Any]]] = []
     reports: list[Outcomes] = []
     context: dict[str, Any] = _LOST_CONTEXT
-    done = 0
-    for frame in read_frames(files, journals.damage.append):
+    is_made = pl.col("time").is_between(days.start_s, days.end_s, "left")
+    was_made = pl.col("routed_at").is_between(days.start_s, days.end_s, "left")
+    for frame in sources.frames(days, journals.damage.append, on_progress):
         if frame.kind == Kind.CONTEXT:
             context = frame.meta
-            done = done + 1
-            on_progress(min(done / len(files), 1))
         elif frame.kind == Kind.ROUTES:
             routes.append((routes_of(frame), context))
-            journals.versions.add(context["version"])
-            if (time := routes[-1][0].payments["time"][-1]) >= latest:
-                journals.config = context["config"]
-                latest = time
+            times = routes[-1][0].payments["time"]
+            if times[-1] >= days.start_s and times[0] < days.end_s:
+                journals.versions.add(context["version"])
+                if times[-1] >= latest:
+                    journals.config = context["config"]
+                    latest = times[-1]
         elif frame.kind == Kind.OUTCOMES:
             reports.append(outcomes_of(frame))
         if len(routes) + len(reports) > 2000:
-            decisions.append(_decisions(routes, texts))
-            outcomes.append(_outcomes(reports))
+            decisions.append(_decisions(routes, texts).filter(is_made))
+            outcomes.append(_outcomes(reports).filter(was_made))
             routes = []
             reports = []
-    every = pl.concat([*decisions, _decisions(routes, texts)]).sort("time")
+    every = pl.concat([*decisions, _decisions(routes, texts).filter(is_made)]).sort("time")
     # An answer of nobody does not replace the one that the gateway acted on.
     latest_first = every.reverse().sort(pl.col("advised").is_null(), maintain_order=True)
     journals.decisions = (
@@ -81,7 +87,8 @@ def read_journals(
     )
     journals.counts["decisions"] = every.height
     journals.counts["repeated decisions"] = every.height - journals.decisions.height
-    journals.outcomes = _final(pl.concat([*outcomes, _outcomes(reports)]), journals.counts)
+    outcomes.append(_outcomes(reports).filter(was_made))
+    journals.outcomes = _final(pl.concat(outcomes), journals.counts)
     return journals
 
 

@@ -88,11 +88,13 @@ def _count(guard: Guard, prices: Prices, payment: Record, outcome: Record) -> No
     if not read(guard.buckets, _key(payment.watch, week, _WEEKS_SEEN)).key:
         count(guard.buckets, _key(payment.watch, week, _WEEKS_SEEN), outcome.time, amounts)
         count(guard.buckets, _key(payment.watch, _WHOLE, _WEEKS_SEEN), outcome.time, amounts)
-    value = net_worth(prices, payment, outcome.acquirer, outcome.result)
-    added = 1.0
+    value = added = 0.0
+    if outcome.result:
+        value += net_worth(prices, payment, outcome.acquirer, outcome.result)
+        added += 1
     if outcome.replaces:
         value -= net_worth(prices, payment, outcome.acquirer, outcome.replaces)
-        added = 0.0
+        added -= 1
     if payment.group == Group.LIVE:
         weight = _group_weight(payment.live_share, payment.holdout_share)
         amounts[_LIVE_WEIGHT] = weight * added

@@ -14,6 +14,7 @@ from authroute.arrays.types import Array, Record
 DAY_S = 86_400
 MAX_TALLIES = 20_000
 TALLY_FIELDS = sum_fields(5)
+TAKEN_BACK = 4  # the place of the sum of how far a tally's first has fallen
 
 
 class Tally(IntEnum):

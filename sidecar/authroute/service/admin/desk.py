@@ -1,38 +1,62 @@
 """The calls that people make, on a loaded sidecar. A refusal is a ValueError that says why."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 from authroute.service.admin import on_call, views
 from authroute.service.admin.explain import explain
 from authroute.service.core import Core
+from authroute.storage.archive.errors import ArchiveError
+from authroute.storage.archive.layout import Days
 from authroute.storage.folder import Folder
-from authroute.storage.journal.files import find_files
+from authroute.storage.sources import Sources
 from authroute_client.v1 import router_pb2 as api
+
+if TYPE_CHECKING:  # it needs the `fleet` extra
+    from authroute.service.admin.fleet_view import FleetView
 
 
 class Desk:
-    def __init__(self, core: Core, folder: Folder) -> None:
+    def __init__(self, core: Core, folder: Folder, fleet: "FleetView | None", archive: str | None):
         self._core = core
         self._journal = folder.journal
+        self._fleet = fleet
+        self._archive = archive
         self._explaining = asyncio.Lock()
 
     def stats(self) -> api.GetStatsResponse:
-        return views.stats(self._core)
+        return views.stats(self._core, self._core.state.totals)
+
+    async def fleet_stats(self) -> api.GetStatsResponse:
+        if not self._fleet:
+            raise ValueError("this sidecar is in no fleet: it was started without --fleet")
+        return await self._fleet.stats()
 
     async def inspect(self, request: api.InspectRequest) -> api.InspectResponse:
         return views.inspect(self._core, request.route)
 
     async def explain(self, request: api.ExplainRequest) -> api.ExplainResponse:
-        def search() -> api.ExplainResponse:
-            files = find_files([self._journal] if self._journal.exists() else [])
-            return explain(request.payment_id, files, lambda damage: None)
-
         await self._core.keeper.flush()
         async with self._explaining:
-            return await asyncio.to_thread(search)
+            return await asyncio.to_thread(self._explain, request.payment_id)
 
     async def command(self, request: api.CommandRequest) -> api.CommandResponse:
-        summary = on_call.carry_out(self._core, request)
+        response = api.CommandResponse(summary=on_call.carry_out(self._core, request))
         if not await self._core.keeper.flush():
-            summary += ". Warning: the journal cannot be written, so a restart may undo this"
-        return api.CommandResponse(summary=summary)
+            response.summary += (
+                ". Warning: the journal cannot be written, so a restart may undo this"
+            )
+        if self._fleet:
+            await self._fleet.spread(response)
+        return response
+
+    def _explain(self, payment_id: str) -> api.ExplainResponse:
+        own = [self._journal] if self._journal.exists() else []
+        if not self._archive:
+            return explain(payment_id, Sources(own), Days())
+        try:
+            return explain(payment_id, Sources([*own, self._archive]), Days())
+        except (ArchiveError, OSError) as error:
+            response = explain(payment_id, Sources(own), Days())
+            response.warnings.append(f"only this pod's journal was read. The archive: {error}")
+            return response

@@ -1,9 +1,7 @@
 """Tells a payment's story from its journal records: each attempt, with its outcomes."""
 
 import math
-from collections.abc import Callable, Iterable
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from authroute.payments.attributes import split_attributes
 from authroute.payments.batches import Outcomes, Routes, places, split_text
 from authroute.payments.fields import TEXT_FIELDS
+from authroute.payments.reading import payment_with
 from authroute.payments.reasons import (
     FIRMNESS,
     Constraint,
@@ -21,7 +20,9 @@ from authroute.payments.reasons import (
     reason_text,
     source_of,
 )
+from authroute.storage.archive.layout import Days
 from authroute.storage.journal.search import search
+from authroute.storage.sources import Sources
 from authroute_client.v1 import router_pb2 as api
 
 _MOST_RECORDS = 200
@@ -31,12 +32,14 @@ _DISPOSITIONS = {
 }
 
 
-def explain(
-    payment_id: str, files: Iterable[Path], on_damage: Callable[[str], object]
-) -> api.ExplainResponse:
+def explain(payment_id: str, sources: Sources, days: Days) -> api.ExplainResponse:
+    """Raises ArchiveError, NewerFormatError and OSError."""
+    wanted = payment_with(id=payment_id)["id"]
+    damage: list[str] = []
+    found = search(wanted, sources.holding(wanted, days), damage.append)
     attempts: list[tuple[int, api.Attempt]] = []
     outcomes: list[tuple[int, int, api.RecordedOutcome]] = []
-    for batch, row, context in islice(search(payment_id, files, on_damage), _MOST_RECORDS):
+    for batch, row, context in islice(found, _MOST_RECORDS):
         payment = batch.payments[row]
         if isinstance(batch, Routes):
             attempts.append((payment["point"], _attempt(batch, row, context)))
@@ -44,7 +47,7 @@ def explain(
             outcomes.append((payment["point"], payment["attempt"], _outcome(batch, row)))
     _mark_standing(outcomes)
     attempts.sort(key=lambda pair: pair[1].time_unix_ms)
-    for point, number, outcome in sorted(outcomes, key=lambda found: found[2].time_unix_ms):
+    for point, number, outcome in sorted(outcomes, key=lambda each: each[2].time_unix_ms):
         own = [each for at, each in attempts if at == point and each.attempt == number]
         if not own:
             own.append(api.Attempt(attempt=number, time_unix_ms=outcome.time_unix_ms))
@@ -52,7 +55,9 @@ def explain(
         earlier = [each for each in own if each.time_unix_ms <= outcome.time_unix_ms]
         (earlier or own)[-1].outcomes.append(outcome)
     ordered = sorted((each for _, each in attempts), key=lambda a: (a.time_unix_ms, a.attempt))
-    return api.ExplainResponse(attempts=ordered)
+    return api.ExplainResponse(
+        attempts=ordered, warnings=(f"skipped: {each}" for each in damage[:20])
+    )
 
 
 def _mark_standing(outcomes: list[tuple[int, int, api.RecordedOutcome]]) -> None:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels are fixed words, rule names and at most 65 acquirers: never a BIN."""
+"""Prometheus metrics. Labels are fixed words, rules, and at most so many acquirers and places."""
 
 import asyncio
 import itertools
@@ -25,11 +25,13 @@ _PARTS = (
     "config",
     "acquirers",
     "fleet",
+    "archive",
     "strategy",
     "router",
     "service",
     "log",
 )
+_MOST_PLACES = 100  # that are ever named in one process's incidents
 _SOURCES = ("", "learned", "static", "fallback")
 
 Samples = Mapping[tuple[str, ...], float]
@@ -50,6 +52,7 @@ class _Metrics(Collector):
     def __init__(self, service: Service, loop: asyncio.AbstractEventLoop) -> None:
         self._service = service
         self._loop = loop
+        self._places: set[str] = set()
 
     def collect(self) -> Iterator[Metric]:
         stats, gauges = asyncio.run_coroutine_threadsafe(self._look(), self._loop).result(5)
@@ -61,6 +64,7 @@ class _Metrics(Collector):
         if stats.ready:  # totals survive a restart, so they must not read 0 meanwhile
             yield from _totals(stats)
             yield from _standing(stats)
+            yield self._incidents(stats)
         counts = itertools.accumulate(self._service.latencies)
         yield HistogramMetricFamily(
             "authroute_route_seconds",
@@ -68,6 +72,19 @@ class _Metrics(Collector):
             buckets=list(zip([*map(str, LATENCY_BOUNDS_S), "+Inf"], counts, strict=True)),
             sum_value=self._service.latency_total_s,
         )
+
+    def _incidents(self, stats: api.GetStatsResponse) -> Metric:
+        labels = "acquirer", "scope", "place", "severity"
+        found = ((i.acquirer, i.scope, self._place(i), i.severity) for i in stats.incidents)
+        samples: Samples = Counter(found)
+        return _gauge("incidents", "Incidents now", labels, samples)
+
+    def _place(self, incident: api.Incident) -> str:
+        if incident.scope == "all":
+            return "everywhere"
+        if incident.where and len(self._places) < _MOST_PLACES:
+            self._places.add(incident.where)
+        return incident.where if incident.where in self._places else f"some {incident.scope}"
 
     async def _look(self) -> tuple[api.GetStatsResponse, dict[str, tuple[str, float]]]:
         gauges = {name: (meaning, read()) for name, meaning, read in self._service.gauges}
@@ -96,8 +113,6 @@ def _totals(stats: api.GetStatsResponse) -> Iterator[Metric]:
 def _standing(stats: api.GetStatsResponse) -> Iterator[Metric]:
     yield _gauge("unanswered", "Decisions with no final outcome", (), {(): stats.unanswered})
     yield _gauge("keys", "Keys in memory", (), {(): stats.keys})
-    incidents: Samples = Counter((i.acquirer, i.scope, i.severity) for i in stats.incidents)
-    yield _gauge("incidents", "Incidents now", ["acquirer", "scope", "severity"], incidents)
     drains: Samples = {(drain.acquirer,): 1 for drain in stats.drains[:64]}
     yield _gauge("drained", "1 while an acquirer is drained", ["acquirer"], drains)
     stops: Samples = {

@@ -29,8 +29,13 @@ def carry_out(core: Core, request: api.CommandRequest) -> str:
     now = core.clock.now()
     core.router.prune_commands(now)
     changes, summary = _PLANS[kind](core, request, now)
-    issued = core.router.commands.after_all(now)
-    blank = Command(kind="resume", issued=issued, given=now, note=excerpt(request.note, 500))
+    blank = Command(
+        kind="resume",
+        issued=core.router.commands.after_all(now),
+        given=now,
+        skew_s=core.router.commands.skew_s,
+        note=excerpt(request.note, 500),
+    )
     core.obey(blank.model_copy(update=change) for change in changes)
     return printable(summary)
 

@@ -8,6 +8,7 @@ from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.names import NAME_BITS, name_digest
 from authroute.payments.reasons import Constraint, Reason, Verdict, code, reason_text, source_of
 from authroute.routing.controls import contracts
+from authroute.routing.counters import Totals
 from authroute.service.clock import LATEST_MS
 from authroute.service.core import Core
 from authroute.service.messages.routes import OddMenuError, read_routes
@@ -17,9 +18,9 @@ from authroute_client.v1 import router_pb2 as api
 _MOST_INCIDENTS = 50
 
 
-def stats(core: Core) -> api.GetStatsResponse:
+def stats(core: Core, totals: Totals) -> api.GetStatsResponse:
+    """With the pod's own totals, or the fleet's."""
     router = core.router
-    totals = core.state.totals
     counts = totals.counts[0]
     now = core.clock.now()
     reasons = {reason: int(counts["reasons"][reason]) for reason in Reason}
@@ -82,16 +83,25 @@ def incidents(core: Core) -> list[api.Incident]:
     worst = sorted(found, key=lambda incident: -incident.confidence)[:_MOST_INCIDENTS]
     names = {int(name_digest(name)): name for name in core.state.totals.names} if worst else {}
     places = core.names.describe([incident.scope for incident in worst])
-    return [
+    listed = [
         api.Incident(
             acquirer=names.get(incident.acquirer & int(NAME_BITS), "(unnamed)"),
             scope=scope,
             where=where,
             severity=incident.severity,
             confidence=incident.confidence,
+            place_id=f"{incident.place:016x}",
         )
         for incident, (scope, where) in zip(worst, places, strict=True)
     ]
+    for incident in listed:
+        if not is_named(incident) and incident.place_id in core.names.places:
+            incident.scope, incident.where = core.names.places[incident.place_id]
+    return listed
+
+
+def is_named(incident: api.Incident) -> bool:
+    return bool(incident.where) or incident.scope == "all"
 
 
 def _main_factors(core: Core) -> list[api.Factor]:

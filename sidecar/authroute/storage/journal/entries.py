@@ -1,6 +1,6 @@
 """What the journal's frames hold."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,24 @@ def outcomes_of(frame: Frame) -> Outcomes:
     outcomes = format_1.outcomes_of(part) if frame.version == 1 else _array(part, OUTCOME)
     reports = [Report(*report) for report in frame.meta]
     return Outcomes(_payments(frame, len(outcomes)), outcomes, reports)
+
+
+class Glance(NamedTuple):
+    """What it takes to file a frame of routes or outcomes."""
+
+    ids: Array  # the digests of its payments' ids
+    made: Array  # their times
+    recorded: float
+
+
+def glance_at(frame: Frame) -> Glance | None:
+    if frame.kind == Kind.ROUTES:
+        payments = _payments(frame, len(frame.parts[2]) // DECISION.itemsize)
+        times = payments["time"]
+    else:
+        payments, outcomes, _ = outcomes_of(frame)
+        times = outcomes["time"]
+    return Glance(payments["id"], payments["time"], times[-1]) if len(times) else None
 
 
 def _payments(frame: Frame, count: int) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from authroute.storage.folder import Folder
 from authroute.storage.frames import Frame, Kind, scan
@@ -10,6 +11,19 @@ SUFFIX = ".journal"
 STANDING = (Kind.CONTEXT, Kind.COMMANDS)  # each file opens with those in force
 _DIGITS = slice(16)
 _WRITER = slice(17, 25)
+
+
+class File(Protocol):
+    """A journal file, or a piece of one in an archive."""
+
+    @property
+    def name(self) -> str: ...
+
+    def read_bytes(self) -> bytes: ...
+
+
+def writer_of(name: str) -> str:
+    return name[_WRITER]
 
 
 def segment_name(first_sequence: int, writer: str, serial: int) -> str:
@@ -70,11 +84,15 @@ class _Seen:
 
 
 def read_frames(
-    files: Iterable[Path], on_damage: Callable[[str], object], holding: bytes = b""
+    files: Iterable[File],
+    on_damage: Callable[[str], object],
+    holding: bytes = b"",
+    is_partial: bool = False,
 ) -> Iterator[Frame]:
     """The frames of each file that holds these bytes, led by its context.
 
-    A frame that was written twice, after a failed write or flush, is given once.
+    A frame that was written twice, after a failed write or flush, is given once. Records that are
+    missing count as damage, unless the files are known to be partial.
     """
     writers: dict[str, _Seen] = {}
     for file in files:
@@ -84,12 +102,12 @@ def read_frames(
             continue  # pruned meanwhile
         is_named = file.name[_DIGITS].isdigit()
         first = int(file.name[_DIGITS]) if is_named else 0
-        seen = writers.setdefault(file.name[_WRITER] if is_named else str(file), _Seen(first))
+        seen = writers.setdefault(writer_of(file.name) if is_named else str(file), _Seen(first))
         for frame in scan(data if holding in data else b"", file.name, on_damage):
             is_standing = frame.kind in STANDING
             is_copy = is_standing and (frame.sequence < first or not is_named)
             if (not is_copy and seen.add(frame.sequence)) or is_standing:
                 yield frame
-    for writer, seen in writers.items() if not holding else ():
+    for writer, seen in writers.items() if not (holding or is_partial) else ():
         for gap in seen.gaps:
             on_damage(f"records {gap[0]} to {gap[-1]} of writer {writer} are missing")

@@ -1,16 +1,14 @@
 """Finds a payment's records in journal files, whether or not their sidecar still runs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from authroute.payments.batches import Outcomes, Routes
-from authroute.payments.reading import payment_with
 from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
-from authroute.storage.journal.files import read_frames
+from authroute.storage.journal.files import File, read_frames
 
 
 class Found(NamedTuple):
@@ -20,9 +18,9 @@ class Found(NamedTuple):
 
 
 def search(
-    payment_id: str, files: Iterable[Path], on_damage: Callable[[str], object]
+    wanted: np.uint64, files: Iterable[File], on_damage: Callable[[str], object]
 ) -> Iterator[Found]:
-    wanted = payment_with(id=payment_id)["id"]
+    """By the digest of its id."""
     if not wanted:
         return
     context: dict[str, Any] = {}

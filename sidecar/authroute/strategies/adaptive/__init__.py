@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from authroute.arrays.bulletin import Bulletin
 from authroute.arrays.fading_sums import Shared
 from authroute.arrays.types import Array
 from authroute.strategies.adaptive import batch, describing, format_1
-from authroute.strategies.adaptive.layout import open_learner, open_model
+from authroute.strategies.adaptive.layout import TAKEN_BACK, open_learner, open_model
 from authroute.strategies.adaptive.search.planning import Planner
+from authroute.strategies.adaptive.search.studies import hear_studies
 from authroute.strategies.adaptive.watch import listing
 from authroute.strategies.adaptive.watch.alarms import hear_alarms
 from authroute.strategies.adaptive.work import new_work
@@ -59,11 +61,17 @@ class Adaptive(Strategy):
 
     def shared(self) -> dict[str, Shared]:
         return {
-            "effects": Shared(self._model.evidence, forerunner=format_1.KEYS),
+            "effects": Shared(self._model.evidence, None, format_1.KEYS, TAKEN_BACK),
             "terms": Shared(self._learner.lessons, self._hear_lessons, format_1.LESSONS),
             "warnings": Shared(self._learner.alarms, self._hear_alarms, format_1.ALARMS),
             "replies": Shared(self._model.replies),
         }
+
+    def bulletins(self) -> dict[str, Bulletin]:
+        return {"studies": Bulletin(self._learner.studies, self._hear_studies)}
+
+    def _hear_studies(self, studies: Array) -> None:
+        hear_studies(self._model, self._learner, self._work, studies)
 
     def _account_of(self, payment: Array, options: Array) -> describing.Account:
         options = options.copy()

@@ -22,6 +22,7 @@ from authroute.strategies.adaptive.path import (
     trace,
 )
 from authroute.strategies.adaptive.search.scouting import hand_over, may_study, scout, sight
+from authroute.strategies.adaptive.search.studies import post_study
 from authroute.strategies.adaptive.teaching import Teaching, still_felt, teach
 from authroute.strategies.adaptive.terms import CHAINED_TERMS, ROOT_KEY
 from authroute.strategies.adaptive.traits import Trait, read_traits
@@ -138,6 +139,7 @@ def _learn_one(
         since = max(heard - heard_then * kept((now - made) / REPLIES_S), 0.0)
         count = 0.0 if outcome.teaches else -1.0
         residual = 1.0 * is_approved if outcome.teaches else rate
+        residual -= outcome.replaces == Result.APPROVED
         residual *= still_felt(work, depth, weight * since)
     else:
         unreached = trust * (outcome.result > Result.DECLINED)
@@ -146,6 +148,8 @@ def _learn_one(
         if is_studied:
             belief = trust * credence
             scout(status, learner.candidates, work, belief * weight, belief * residual)
+            if learner.alarms.sharing[0]:
+                post_study(learner.studies, work, payment, belief * weight, belief * residual)
     is_landing = outcome.acquirer == payment.advised and not outcome.replaces
     teaching = Teaching(
         count,
@@ -187,6 +191,8 @@ def _work_out(
 @kernel
 def _speaks_of_health(payment: Record, outcome: Record) -> bool:
     """A retry does only if it went unanswered. A timeout that was a decline still counts."""
+    if not outcome.result or outcome.replaces == Result.APPROVED:  # another pod has heard it too
+        return False
     if outcome.note and outcome.teaches and outcome.result != Result.APPROVED:
         return False
     first_heard = outcome.replaces if outcome.note else outcome.result

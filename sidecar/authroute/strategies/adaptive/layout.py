@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from authroute.arrays.bulletin import Outbox, new_outbox
 from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import namer
 from authroute.arrays.table import Fields, Table, touch_node
 from authroute.payments.fields import MAX_OPTIONS
+from authroute.payments.records import PAYMENT
 from authroute.strategies.adaptive.terms import MOST_TRAITS, STANDING, WATCHED_ONLY
 from authroute.strategies.adaptive.traits import MAX_NAMES
 from authroute.strategies.base import OpenTable
@@ -37,7 +39,8 @@ MILD, SEVERE, DOWN, REFUSED = range(len(SEVERITIES))
 BY_SEVERITY = "f8", (len(SEVERITIES),)
 BY_SPAN = "f8", (SPANS,)
 
-# The sums of a node, which has only the two counts, and of each acquirer's cell under it.
+# The sums of each acquirer's cell. A node has only the two counts, and in place of a weight, the
+# outcomes that were taken back.
 _EVIDENCE_LIFETIMES_S = {
     "outcomes": LASTING_S,
     "weight": LASTING_S,  # W
@@ -49,6 +52,7 @@ _EVIDENCE_LIFETIMES_S = {
     "drift_total": DRIFT_S,
 }
 EVIDENCE = np.dtype([(name, "f8") for name in _EVIDENCE_LIFETIMES_S])
+TAKEN_BACK = list(_EVIDENCE_LIFETIMES_S).index("weight")
 # What each pod keeps beside them for itself. A node's filter is for trouble at every acquirer.
 _WATCH: Fields = [
     ("watched", "f8"),  # when the latest payment that it has heard of was made
@@ -93,7 +97,7 @@ def count_in(sums: np.dtype) -> int:
 _STATUS: Fields = [
     ("now", "f8"),  # see clock.py
     ("strays", "i8"),
-    ("outcomes", "i8"),  # that this pod has taken in
+    ("outcomes", "i8"),  # that this pod has taken in, or been shown
     ("study_debt", "f8"),  # outcomes that were studied beyond the allowance
     ("studied", "f8"),  # when the latest of their payments was made
     ("swings", "f8", (MAX_OPTIONS,)),  # what the latest residuals share, by acquirer's digest
@@ -138,6 +142,13 @@ _SUSPECT: Fields = [
 ]
 
 
+# An outcome as the scout saw it, for the other pods' scouts.
+STUDY = np.dtype(
+    [("payment", PAYMENT), ("acquirer", "u8"), ("weight", "f4"), ("residual", "f4"), ("say", "f4")],
+    align=True,
+)
+
+
 class Model(NamedTuple):
     """All that a route reads."""
 
@@ -152,6 +163,7 @@ class Learner(NamedTuple):
 
     lessons: Sums
     alarms: Sums  # kept only in a fleet
+    studies: Outbox  # likewise
     suspects: Table  # nodes that have looked troubled, so that listing incidents needs no scan
     sightings: Table  # of attributes' values that have no node
     candidates: Table
@@ -174,6 +186,7 @@ def open_learner(open_table: OpenTable) -> Learner:
     return Learner(
         new_sums(lessons, [LESSONS_S] * count_in(LESSON)),
         new_sums(alarms, _ALARM_LIFETIMES_S),
+        new_outbox(2048, STUDY),
         open_table("suspects", _SUSPECT, 2000),
         open_table("sightings", [("count", "i8")], 16_384),
         open_table("candidates", _CANDIDATE, 1000),

@@ -12,6 +12,7 @@ from authroute.strategies.adaptive.layout import (
     FLIGHT_S,
     LASTING,
     LASTING_S,
+    TAKEN_BACK,
     TRAFFIC_S,
     Model,
     as_evidence,
@@ -65,7 +66,7 @@ def teach(
             _pass_up(work, index, arms, span, teaching.slope, drift_kept if span else 1.0)
             if teaching.is_studied:
                 _note_variances(term, work, index, arms, span, lesson_trust, teaching)
-        if teaching.is_studied:
+        if teaching.is_studied and outcomes > 0:  # a fleet needs a count that only grows
             _note_use(term, work, index, arms, outcomes, teaching.slope)
         for arm in range(arms if step.spans > DRIFT else 1):
             cell = work.cells[index, arm]
@@ -88,6 +89,7 @@ def teach(
         _clear(amounts)
         amounts.outcomes = outcomes
         amounts.traffic = traffic
+        work.sums[TAKEN_BACK] = max(-outcomes, 0.0)
         add_at(evidence, step.node, now, work.sums)
 
 

@@ -77,6 +77,16 @@ def _band_of(amount_minor: int) -> int:
     return band
 
 
+@kernel
+def amount_in(band: np.uint64) -> int:
+    return _EDGES[np.int64(band) - 2] + 1 if band > 1 else np.int64(band)  # type: ignore[return-value]
+
+
+@kernel
+def time_in(hour: np.uint64) -> float:
+    return (float(hour) - 0.5) * _HOUR_S
+
+
 def scope_of(traits: Sequence[int], values: Sequence[int | None] = ()) -> Scope:
     """For people: fields in their usual order, then attributes, and then the rest."""
     pairs = zip(traits, values or [None] * len(traits), strict=False)

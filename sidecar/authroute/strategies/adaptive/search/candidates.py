@@ -58,6 +58,9 @@ class Candidates:
             return
         self._aimed_at = terms, tags
         in_use = {term.traits for term in terms}
+        for term in terms:
+            if term.is_found:
+                self._retire(term.id)  # if another pod has nominated it
         new = (traits for traits in dict.fromkeys(_combinations(terms)) if traits not in in_use)
         tried = list(islice(new, _MOST_TRIED))
         ids = np.array(list(map(id_of, tried)), np.uint64)
@@ -80,11 +83,21 @@ class Candidates:
         if lead[best] <= 0 or not rows["is_tried"][best]:
             return 0
         nominee = int(rows["id"][best])
+        self._retire(nominee)
+        self._aimed_at = None  # it is tried again if the plan has no room for it
+        return nominee
+
+    def _retire(self, nominee: int) -> None:
+        """What it explains is no evidence for the candidates that overlap it."""
+        rows = self._table.rows[: self._table.header["used"][0]]
+        is_own = rows["is_tried"] & (rows["id"] == nominee)
+        if not is_own.any():
+            return
         traits = set(traits_in(nominee))
         shared = [len(traits.intersection(traits_in(each))) for each in rows["id"].tolist()]
         rows["evidence"] *= np.take(_LEFT_BY_SHARED, shared)
-        rows["evidence"][best] = 0
-        return nominee
+        rows["evidence"][is_own] = 0
+        rows["is_tried"][is_own] = False
 
 
 def _combinations(terms: list[Term]) -> Iterator[Traits]:

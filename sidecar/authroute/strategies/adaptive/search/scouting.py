@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from authroute.arrays.fading_sums import add, add_at
+from authroute.arrays.fading_sums import accumulate, add
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node, touch_cell, touch_node
@@ -106,6 +106,7 @@ def hand_over(model: Model, candidates: Table, work: Work, depth: int, arms: int
     """A new node of a found term starts from the scout's buckets, which hold what came before.
 
     The buckets do not limit one merchant's say, so a shared node takes only 1 / crowding of them.
+    Every pod's buckets hold the same, so a fleet gets this as a seed and not as an addition.
     """
     table = model.evidence.known
     status = model.status.rows[1]
@@ -123,7 +124,7 @@ def hand_over(model: Model, candidates: Table, work: Work, depth: int, arms: int
                 as_evidence(work.sums).weight = share * bucket.weight
                 as_evidence(work.sums).total = share * bucket.total
                 cell = touch_cell(table, step.node, work.arms[arm].acquirer)
-                add_at(model.evidence, cell, status.now, work.sums)
+                accumulate(table.rows[cell], model.evidence.fade, status.now, work.sums)
 
 
 @kernel

@@ -25,6 +25,7 @@ _ACCOUNTS = Level.MERCHANT, Level.ACCOUNT, Level.LIMIT
 _FOUND = np.dtype(
     [
         ("acquirer", "u8"),
+        ("key", "u8"),
         ("level", "i8"),
         ("term", "u8"),
         ("values", "u8", (MOST_TRAITS,)),
@@ -77,7 +78,8 @@ def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
         if row["owner"]:
             scope = (Part("merchant", int(row["owner"])), *scope)
         severity = severity_of(row["down"], row["trouble"])
-        incident = Incident(int(row["acquirer"]), scope, severity, float(row["trouble"]))
+        trouble = float(row["trouble"])
+        incident = Incident(int(row["acquirer"]), scope, severity, trouble, int(row["key"]))
         if row["level"] == Level.LIMIT and row["term"]:
             limits[incident.acquirer, scope[:-1]].append(
                 _Band(int(row["values"][-1]), row["doubt"], incident)
@@ -132,6 +134,7 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
             if total(belief) > _LIKELY and trouble > 0.5 and doubt < _DOUBT:
                 own = out[count]
                 own.acquirer = row.key
+                own.key = suspect.key
                 own.level = level_of(suspect.key)
                 own.term = suspect.term
                 own.owner = suspect.owner

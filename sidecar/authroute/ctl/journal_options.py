@@ -1,0 +1,49 @@
+"""What both commands ask of those who read journals: where they are, and which days."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from authroute.ctl.session import Function
+
+_DAY = click.DateTime(["%Y-%m-%d"])
+
+
+def check_places(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
+    for place in given:
+        if "://" not in place and not Path(place).exists():
+            raise click.BadParameter(f"{place} does not exist")
+    return given
+
+
+def day_options(function: Function) -> Function:
+    """Gives `days`: the first and the last."""
+
+    @functools.wraps(function)
+    def run(*session: Any, first: datetime | None, last: datetime | None, **rest: Any) -> None:
+        days = first.date() if first else date.min, last.date() if last else date.max
+        if days[0] > days[1]:
+            raise click.UsageError("--from is after --to")
+        function(*session, days=days, **rest)
+
+    option = functools.partial(click.option, type=_DAY, metavar="YYYY-MM-DD")
+    run = option("--to", "last", help="The last day, which counts too.")(run)
+    return option("--from", "first", help="The first day, in UTC.")(run)
+
+
+@contextmanager
+def explained_reading() -> Iterator[None]:
+    from authroute.storage.archive.errors import ArchiveError
+    from authroute.storage.frames import NewerFormatError
+
+    try:
+        yield
+    except ArchiveError as error:
+        raise click.ClickException(f"the archive cannot be read: {error}") from None
+    except (NewerFormatError, OSError) as error:
+        raise click.ClickException(f"a journal cannot be read: {error}") from None

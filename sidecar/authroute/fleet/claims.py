@@ -1,0 +1,269 @@
+"""Makes an outcome count once in the whole fleet, and every pod heed its alarms.
+
+Each entry that a pod makes in its ledger is also a claim: "I took this try from that result to this
+one". Claims go to a log, and the other pods enter them in their own ledgers. So within two
+exchanges, every pod knows the outcome for a duplicate, or can correct it.
+
+Results form a ladder by firmness, and a claim owns the rungs that it climbed. Two pods may claim
+one rung before either hears of the other. The log's order settles it: the pod whose claim comes
+later gives that rung up, and undoes what it counted and learned there. For that it keeps each
+claim's payment and outcome. A claim is open until the pod has read the log as far as its own post.
+
+    firmness   none ---- pending ---- unknown ---- declined ---- approved
+    earlier      |=======================|
+    later        |==================================================|
+    which takes back the unknown, and keeps |=======================|
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from authroute.arrays.bulletin import Outbox
+from authroute.arrays.jit import kernel
+from authroute.arrays.lazy import lazy_zeros
+from authroute.arrays.recent_set import Recent, age_of, find, find_older, new_recent, remember
+from authroute.arrays.table import Fields
+from authroute.arrays.types import Array, Record
+from authroute.fleet.logs import Log
+from authroute.fleet.script import Part
+from authroute.fleet.totals import FleetTotals
+from authroute.payments.reasons import FIRMNESS, Result, Verdict
+from authroute.payments.records import OUTCOME, PAYMENT
+from authroute.routing.counters import Totals
+from authroute.routing.ledger import FINDING, alarm_of, digest_of, find_try, raise_alarm, short_name
+from authroute.routing.state import State
+
+CAPACITY = 200_000  # claims that can wait for Redis
+LOG_BYTES = 56_000_000  # two million claims, for pods that join
+_CLAIM: Fields = [
+    ("acquirer", "u4"),  # 0 in a claim that only raises an alarm
+    ("attempt", "u1"),
+    ("alarm", "u1"),
+    ("counted_before", "u1"),  # these four are each a Result, or 0
+    ("counted", "u1"),
+    ("learned_before", "u1"),
+    ("learned", "u1"),
+    ("counted_rungs", "u1"),  # a bit for each firmness that it rose to or past
+    ("learned_rungs", "u1"),
+    ("note_before", "u4"),
+    ("note", "u4"),
+]
+_RESULTS = "counted_before", "counted", "learned_before", "learned"
+_BY_FIRMNESS = tuple(FIRMNESS.index(firmness) for firmness in range(max(FIRMNESS) + 1))
+# Rungs in a row, of an open claim, that another pod had claimed first.
+_OVERLAP = np.dtype(
+    [
+        ("slot", "i8"),
+        ("is_learned", "?"),  # or else counted
+        ("is_last", "?"),  # the claim has no others left
+        ("low", "u1"),  # the Results below and at the top of them
+        ("high", "u1"),
+        ("low_note", "u4"),
+        ("high_note", "u4"),
+    ]
+)
+_MOST_OF_A_TRY = 2 * max(FIRMNESS)  # each rung is counted and learned
+
+
+class _Own(NamedTuple):
+    claims: Recent
+    payments: Array  # by the claim's slot
+    outcomes: Array
+
+
+class Claims:
+    def __init__(self, state: State, writer: str, totals: FleetTotals) -> None:
+        ring = new_recent(CAPACITY, _CLAIM)
+        self.log = Log("claims", writer, Outbox(ring.records, ring.added), LOG_BYTES, True)
+        self._own = _Own(ring, lazy_zeros(CAPACITY, PAYMENT), lazy_zeros(CAPACITY, OUTCOME))
+        self._closed = 0  # how many are no longer open
+        self._state = state
+        self._totals = totals
+        state.on_settled = lambda *settled: _claim(self._own, *settled)
+
+    def offer(self) -> Part:
+        slots = self.log.next_slots()
+        claims = self._own.claims.records[slots]
+        # A note is of no use to a pod whose strategy has not had the lesson.
+        is_pooled = self._state.router.are_pooled(self._own.payments[slots])
+        claims["note"] *= is_pooled
+        claims["note_before"] *= is_pooled
+        return self.log.offer(claims)
+
+    def reopen(self, kept: int) -> None:
+        """Redis has lost all but this many."""
+        self.log.posted = min(self.log.posted, kept)
+        self._closed = min(self._closed, kept)
+
+    def take(self, answer: list[Any], now: float) -> Iterator[None]:
+        for heard in self.log.take(answer):
+            self._closed = max(self._closed, min(heard.own_posted, self.log.posted))
+            if len(heard.records):
+                self._hear(heard.records, now)
+                yield
+        if not self.log.is_behind:
+            self._closed = self.log.posted
+
+    def warm_up(self) -> None:
+        _claim(self._own, self._own.payments[:0], self._own.outcomes[:0], np.zeros(0, FINDING))
+        self._hear(self._own.claims.records[:0], 0.0)
+
+    def _hear(self, claims: Array, now: float) -> None:
+        claims = claims[np.all([claims[name] < len(FIRMNESS) for name in _RESULTS], axis=0)]
+        overlaps = np.empty(_MOST_OF_A_TRY * len(claims), _OVERLAP)
+        count = _take_in(
+            self._state.ledger.entries, self._own.claims, self._closed, claims, overlaps
+        )
+        if count:
+            found = overlaps[:count]
+            self._recount(found[~found["is_learned"]], now)
+            self._unlearn(found[found["is_learned"] & (found["high"] != Result.PENDING)])
+
+    def _recount(self, overlaps: Array, now: float) -> None:
+        """Only the fleet's totals: the pod's own are of what it answered.
+
+        The report was still received. It is a duplicate, or else one that changed nothing.
+        """
+        is_pending = overlaps["high"] == Result.PENDING
+        idle = np.where(is_pending, Result.PENDING, Result.UNKNOWN)
+        verdicts = np.where(overlaps["is_last"], Verdict.DUPLICATE, Verdict.ACCEPTED)
+        payments = self._own.payments[overlaps["slot"]]
+        outcomes = self._own.outcomes[overlaps["slot"]]
+        findings = np.zeros(len(overlaps), FINDING)
+        for sign, before, result, verdict in (
+            (-1, overlaps["low"], overlaps["high"], Verdict.ACCEPTED),
+            (1, idle, idle, verdicts),
+        ):
+            findings["counted_before"] = before
+            outcomes["result"] = result
+            outcomes["verdict"] = verdict
+            counted = Totals()
+            counted.count_outcomes(payments, outcomes, findings, self._state.totals.names)
+            self._totals.add({name: sign * n for name, n in counted.listed().items()}, now)
+
+    def _unlearn(self, overlaps: Array) -> None:
+        """As a correction that runs backwards."""
+        payments = self._own.payments[overlaps["slot"]]
+        outcomes = self._own.outcomes[overlaps["slot"]]
+        is_pooled = self._state.router.are_pooled(payments)
+        outcomes["replaces"] = overlaps["high"]
+        outcomes["note"] = overlaps["high_note"] * is_pooled
+        outcomes["result"] = overlaps["low"] * (overlaps["low"] != Result.PENDING)
+        outcomes["teaches"] = (overlaps["low_note"] > 0) & (outcomes["result"] > 0) & is_pooled
+        self._state.router.learn(payments, outcomes)
+
+
+@kernel
+def _claim(own: _Own, payments: Array, outcomes: Array, findings: Array) -> None:
+    for i, outcome in enumerate(outcomes):
+        finding = findings[i]
+        is_entered = outcome.verdict <= Verdict.DUPLICATE or outcome.verdict == Verdict.NOT_SAVING
+        is_news = is_entered and FIRMNESS[outcome.result] > FIRMNESS[finding.learned_before]
+        is_counted = outcome.verdict == Verdict.ACCEPTED
+        if not (is_news or is_counted or finding.is_alarming):
+            continue
+        slot = remember(own.claims, digest_of(payments[i]))
+        own.payments[slot] = payments[i]
+        own.outcomes[slot] = outcome
+        claim = own.claims.records[slot]
+        claim.acquirer = short_name(outcome.acquirer) if is_news or is_counted else 0
+        claim.attempt = payments[i].attempt
+        claim.alarm = alarm_of(outcome)
+        claim.counted_before = finding.counted_before
+        claim.counted = outcome.result if is_counted else finding.counted_before
+        claim.learned_before = finding.learned_before
+        claim.learned = outcome.result if is_news else finding.learned_before
+        claim.counted_rungs = _rungs(claim.counted_before, claim.counted)
+        claim.learned_rungs = _rungs(claim.learned_before, claim.learned)
+        claim.note_before = finding.note_before
+        claim.note = finding.note
+
+
+@kernel
+def _take_in(entries: Recent, own: Recent, closed: int, claims: Array, overlaps: Array) -> int:
+    """Returns how many overlaps there are."""
+    count = 0
+    for theirs in claims:
+        if theirs.acquirer:
+            _enter(entries, theirs)
+        if theirs.alarm:
+            raise_alarm(entries, theirs.digest, theirs.alarm)
+        slot = find(own, theirs.digest) if theirs.acquirer else -1
+        while slot >= 0 and age_of(own, slot) < own.added[0] - closed:
+            mine = own.records[slot]
+            if mine.acquirer == theirs.acquirer and mine.attempt == theirs.attempt:
+                count += _give_way(mine, theirs, slot, overlaps[count:])
+            slot = find_older(own, slot)
+    return count
+
+
+@kernel
+def _enter(entries: Recent, claim: Record) -> None:
+    slot = find_try(entries, claim.digest, claim.attempt, claim.acquirer)
+    counted = learned = alarm = np.uint8(0)
+    note = np.uint32(0)
+    if slot >= 0:
+        before = entries.records[slot]
+        counted = before.counted
+        learned = before.learned
+        alarm = before.alarm
+        note = before.note
+    is_counted = FIRMNESS[claim.counted] > FIRMNESS[counted]
+    is_news = FIRMNESS[claim.learned] > FIRMNESS[learned]
+    if is_counted or is_news:
+        entry = entries.records[remember(entries, claim.digest)]
+        entry.acquirer = claim.acquirer
+        entry.attempt = claim.attempt
+        entry.is_first = slot < 0
+        entry.counted = claim.counted if is_counted else counted
+        entry.learned = claim.learned if is_news else learned
+        entry.note = claim.note if is_news else note
+        entry.alarm = max(alarm, claim.alarm)
+
+
+@kernel
+def _rungs(before: int, after: int) -> int:
+    return (2 << FIRMNESS[after]) - (2 << FIRMNESS[before])
+
+
+@kernel
+def _give_way(mine: Record, theirs: Record, slot: int, overlaps: Array) -> int:
+    """Returns how many overlaps it has listed."""
+    notes = mine.note, mine.note_before, theirs.note, theirs.note_before
+    count = 0
+    for is_learned in (False, True):
+        ends = mine.counted, mine.counted_before, theirs.counted, theirs.counted_before
+        left = np.int64(mine.counted_rungs)
+        shared = left & theirs.counted_rungs
+        if is_learned:
+            ends = mine.learned, mine.learned_before, theirs.learned, theirs.learned_before
+            left = np.int64(mine.learned_rungs)
+            shared = left & theirs.learned_rungs
+        low = 0
+        for rung in range(1, len(_BY_FIRMNESS)):
+            if not shared >> rung & 1:
+                low = rung
+                continue
+            left &= ~(1 << rung)
+            if not shared >> rung + 1 & 1 and count < len(overlaps):
+                overlap = overlaps[count]
+                overlap.slot = slot
+                overlap.is_learned = is_learned
+                overlap.is_last = not left
+                overlap.low, overlap.low_note = _result_at(low, ends, notes)
+                overlap.high, overlap.high_note = _result_at(rung, ends, notes)
+                count += 1
+    mine.counted_rungs &= ~theirs.counted_rungs
+    mine.learned_rungs &= ~theirs.learned_rungs
+    return count
+
+
+@kernel
+def _result_at(firmness: int, ends: tuple[int, ...], notes: tuple[int, ...]) -> tuple[int, int]:
+    """With its note. It is an end of one of the two claims, unless a third has cut in."""
+    for place, result in enumerate(ends):
+        if FIRMNESS[result] == firmness:
+            return np.int64(result), np.int64(notes[place])  # type: ignore[return-value]
+    return _BY_FIRMNESS[firmness], np.int64(notes[0])  # type: ignore[return-value]

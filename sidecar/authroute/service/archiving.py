@@ -1,0 +1,68 @@
+"""Keeps the archive up to date, from a thread. A store that is down delays nothing."""
+
+import asyncio
+import math
+import time
+from datetime import UTC, datetime
+
+import structlog
+
+from authroute.service.core import Core
+from authroute.storage.archive.copier import Copier
+from authroute.storage.folder import Folder
+from authroute.storage.worker import Worker
+
+_log = structlog.get_logger()
+_EVERY_S = 20.0
+_RETRY_S = 5.0
+_LATE_S = 60.0
+_LEAVING_S = 20.0
+_LOSS_SHOWN_S = 3600
+
+
+class Archiving:
+    def __init__(self, url: str, folder: Folder, core: Core) -> None:
+        self._core = core
+        self._copier = Copier(folder, url)
+        self._error: str | None = None
+        self._loss = ""
+        self._lost_at = -math.inf
+        self._whole_at = time.monotonic()  # the archive has all that was written before this
+        self._worker = Worker("archive", self._copy, _EVERY_S, math.inf)
+
+    def lag_s(self) -> float:
+        return time.monotonic() - self._whole_at
+
+    def problems(self) -> dict[str, str]:
+        found = [self._loss] if time.monotonic() - self._lost_at < _LOSS_SHOWN_S else []
+        if self._error or self.lag_s() > _LATE_S:
+            found.append(f"{self.lag_s():.0f} s behind: {self._error or 'the store is slow'}")
+        return {"archive": "; ".join(found)} if found else {}
+
+    async def run(self) -> None:
+        """When cancelled, it first copies the rest: a stopping pod's disk may vanish."""
+        try:
+            await self._core.keeper.flush()
+            self._worker.wake()  # so that a wrong URL shows at once
+            while True:
+                await asyncio.sleep(_RETRY_S)
+                if self._error:
+                    self._worker.wake()
+        finally:
+            await self._core.keeper.flush()
+            stopped_at = time.monotonic()
+            await asyncio.to_thread(self._worker.stop, _LEAVING_S)
+            if self._whole_at < stopped_at:
+                _log.warning("not_archived", why=self._error or "the store is slow")
+
+    def _copy(self) -> None:
+        began = time.monotonic()
+        try:
+            self._copier.copy(datetime.now(UTC).date().isoformat())
+            self._error = None
+            self._whole_at = began
+        except Exception as error:
+            self._error = str(error) or type(error).__name__
+        if self._copier.losses:
+            self._loss = self._copier.losses.pop()
+            self._lost_at = time.monotonic()
