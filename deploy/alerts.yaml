@@ -25,7 +25,7 @@ groups:
           summary: "The {{ $labels.part }} on {{ $labels.instance }} is failing or was damaged"
       - alert: AuthrouteProblem
         expr: >-
-          authroute_problem{part!~"journal|store|fleet"} == 1
+          authroute_problem{part!~"journal|store|fleet|archive"} == 1
         for: 5m
         labels: {priority: warning}
         annotations:
@@ -37,13 +37,33 @@ groups:
         labels: {priority: warning}
         annotations:
           summary: "{{ $labels.instance }} is learning alone"
+      - alert: AuthrouteFleetTrouble
+        expr: >-
+          max(authroute_problem{part="fleet"} unless on (instance) authroute_fleet_lag_seconds > 5) == 1
+        for: 10m
+        labels: {priority: warning}
+        annotations:
+          summary: "The fleet's Redis is full, or holds malformed values"
+      - alert: AuthrouteNotArchiving
+        expr: >-
+          authroute_problem{part="archive"} == 1
+        for: 5m
+        labels: {priority: critical}
+        annotations:
+          summary: "The journal of {{ $labels.instance }} is not reaching the archive"
+      - alert: AuthrouteRestarting
+        expr: >-
+          changes(process_start_time_seconds{job="authroute"}[15m]) >= 2
+        labels: {priority: warning}
+        annotations:
+          summary: "The sidecar on {{ $labels.instance }} keeps being started again"
       - alert: AuthrouteAcquirerIncident
         expr: >-
-          max by (acquirer, scope, severity) (authroute_incidents) > 0
+          max by (acquirer, scope, place, severity) (authroute_incidents) > 0
         for: 5m
         labels: {priority: warning}
         annotations:
-          summary: "{{ $labels.acquirer }} has an incident"
+          summary: "{{ $labels.acquirer }}, {{ $labels.place }}: {{ $labels.severity }}"
       - alert: AuthrouteGuardStop
         expr: >-
           max by (rule) (authroute_rule_stopped{by="guard"}) == 1

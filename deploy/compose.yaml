@@ -10,6 +10,7 @@ x-pod: &pod
     - --fleet=redis://valkey:6379
   read_only: true
   restart: unless-stopped
+  stop_grace_period: 30s  # to hand over to the fleet
 
 services:
   pod-1:

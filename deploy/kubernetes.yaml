@@ -1,4 +1,4 @@
-# authroute as a native sidecar (Kubernetes 1.29 or later). Replace the two images.
+# authroute as a native sidecar (Kubernetes 1.29 or later). Replace the two images and the bucket.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -19,6 +19,8 @@ spec:
     metadata:
       labels: {app: gateway}
     spec:
+      # The sidecar stops after the gateway, and may take 25 s to hand over and to archive.
+      terminationGracePeriodSeconds: 60
       securityContext:
         fsGroup: 10001  # the socket admits its owner and this group
         runAsNonRoot: true
@@ -33,22 +35,27 @@ spec:
             - --config=/etc/authroute/authroute.toml
             - --metrics=0.0.0.0:9464
             - --fleet=redis://valkey:6379
+            - --archive=s3://your-bucket/authroute  # with the service account's role
           env:
             - name: AUTHROUTE_FLEET_PASSWORD
               valueFrom:
                 secretKeyRef: {name: authroute, key: fleet-password, optional: true}
           ports:
             - {name: metrics, containerPort: 9464}
-          # No readiness or startup probe: either would let the sidecar hold up the gateway.
+          # No readiness or startup probe: either would let the sidecar hold up the gateway. So would
+          # a restart of this container. The image restarts the sidecar inside it, and this probe is
+          # a last resort, after long enough that Kubernetes adds no back-off.
           livenessProbe:
             exec:
               command: [authroutectl, health, --live]
             initialDelaySeconds: 10
-            periodSeconds: 15
+            periodSeconds: 30
+            failureThreshold: 24
             timeoutSeconds: 8
           resources:
             requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 2Gi}  # no CPU limit: throttling would cost payments their deadline
+            # The default [limits] fit in this. No CPU limit: throttling would cost payments their deadline.
+            limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -68,7 +75,7 @@ spec:
       volumes:
         - name: socket
           emptyDir: {medium: Memory}
-        - name: state  # it goes with the pod: the fleet keeps what was learned, but not the journal
+        - name: state  # it goes with the pod: the fleet keeps what was learned, and the archive the journal
           emptyDir: {}
         - name: spool  # it outlasts a restart of either container; a StatefulSet's claim, the pod too
           emptyDir: {}

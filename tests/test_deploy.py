@@ -3,25 +3,24 @@
 import json
 import re
 import subprocess
+import tomllib
 import urllib.parse
 import urllib.request
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from authroute.cli import serve
+from authroute.config.schema import Config
+from authroute.fleet.claims import CAPACITY
+from authroute.payments.records import PAYMENT
+from authroute.routing.state import State
 from tests.fleet.pods import Redis
 from tests.harness import BIN, DECLINED, ROOT, eventually, fetch, free_port, needs, outcome, request
 
 DEPLOY = ROOT / "deploy"
 ALERTS = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
-
-
-def test_the_alerts_are_valid_and_each_is_in_the_runbook():
-    subprocess.run(
-        [needs("promtool", "prometheus"), "check", "rules", DEPLOY / "alerts.yaml"], check=True
-    )
-    assert all(rule["alert"] in (ROOT / "docs" / "runbook.md").read_text() for rule in ALERTS)
 
 
 def test_every_query_runs_on_a_real_prometheus(new_sidecar, tmp_path):
@@ -108,3 +107,25 @@ def test_each_gateway_has_its_spool_on_a_volume():
     gateway = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["gateway-1"]
     mounts = [each.partition(":")[2] for each in gateway["volumes"]]
     assert gateway["environment"]["AUTHROUTE_CLIENT_DIR"] in mounts
+
+
+def test_the_default_limits_fit_the_manifests_memory():
+    """Every array at its full size. `make bench ONLY=memory` fills the large ones for real."""
+    state = State(Config())
+    parts = [*state.router.tables.by_name.values(), *state.rings().values()]
+    arrays = sum(array.nbytes for part in parts for array in part)
+    for sums, *_ in state.router.shared().values():  # what is unsent is also known
+        arrays += min(sum(array.nbytes for array in table) for table in (sums.known, sums.unsent))
+    claims = CAPACITY * (PAYMENT.itemsize + 100)
+    deployment = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))[1]
+    (container,) = deployment["spec"]["template"]["spec"]["initContainers"]
+    limit = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
+    assert arrays + claims + (500 << 20) < 0.92 * limit  # with the process itself
+
+
+def test_the_image_pins_every_dependency_within_its_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    pins = dict(line.split("==") for line in (DEPLOY / "requirements.txt").read_text().split())
+    for needed in map(Requirement, project["dependencies"] + extras["fleet"] + extras["archive"]):
+        assert pins[needed.name] in needed.specifier

@@ -28,7 +28,7 @@ def test_the_generated_code_is_current(tmp_path):
 
 
 def test_what_the_dockerfile_copies_installs_and_serves_with_no_extras(tmp_path):
-    """The image's build steps, by hand: no container engine is needed."""
+    """`make image` builds the image itself."""
     source, venv = tmp_path / "src", tmp_path / "venv"
     for line in re.findall(r"^COPY ([^-].*) \S+$", (ROOT / "Dockerfile").read_text(), re.M):
         for name in line.split():

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from tests.benchmarks import analysis, clients, fleet, long_runs, serving
+from tests.benchmarks import analysis, archive, clients, fleet, long_runs, serving
 
 USUAL = {
     "java": serving.java,
@@ -20,9 +20,17 @@ USUAL = {
     "outage": analysis.outage_cost,
     "fleet-regret": fleet.regret,
     "fleet-load": fleet.load,
+    "fleet-size": fleet.size,
+    "archive": archive.archive,
     "machine": long_runs.state_machine,
 }
-LONG = {"kills": long_runs.kills, "faults": long_runs.faults, "soak": long_runs.soak}
+LONG = {
+    "kills": long_runs.kills,
+    "faults": long_runs.faults,
+    "soak": long_runs.soak,
+    "memory": fleet.memory,
+    "upgrade": archive.upgrade,
+}
 
 spools = tempfile.TemporaryDirectory()  # or clients would use the home folder
 os.environ["AUTHROUTE_CLIENT_DIR"] = spools.name

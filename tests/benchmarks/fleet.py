@@ -1,16 +1,22 @@
 """Simulated pods, with the real exchange and a real Redis."""
 
 import dataclasses
+import re
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
 from authroute.lab.simulation.gateways import GATEWAYS
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
+from authroute.payments.reading import payments_with
 from authroute.payments.reasons import Result
+from authroute_client.v1 import router_pb2 as api
 from tests.fleet.pods import Pod, Pods, Redis
+from tests.harness import Sidecar, outcome, request
 
 DAYS, STEP_S = 10, 1800
 WORLDS = {
@@ -72,3 +78,46 @@ def load(payments_a_second=20, rounds=6):
                 f"{rate('total_net_output_bytes') / 1e6:.2f} MB/s out; "
                 f"a pod {own_s / count / seconds:.2%} of a core"
             )
+
+
+def size(keys=15_000):
+    for acquirers in ("ab", "abc", "abcdef"):
+        with Redis() as server:
+            pod, merchants = Pod(server), [f"m{n}" for n in range(keys)]
+            empty = server.client.info()["used_memory"]
+            for name in acquirers:
+                payments = payments_with({"merchant": merchants})
+                payments["time"] = pod.now
+                for part in np.array_split(payments, 10):
+                    pod.report(part, name * len(part), True)
+                    while pod.member.has_unsent:
+                        pod.sync()
+            held = server.client.hlen("authroute:1:sums:/adaptive/effects")
+            used = server.client.info()["used_memory"] - empty
+            yield f"{len(acquirers)} acquirers: {used / held:.0f} bytes a key in Redis"
+
+
+def memory(payments=10_500_000, at_once=4000):
+    """Fills a sidecar's tables and rings, with its Redis down so that nothing leaves."""
+    with (
+        tempfile.TemporaryDirectory() as nowhere,
+        Sidecar("--fleet", f"unix://{nowhere}/redis") as sidecar,
+    ):
+        exchange, outcomes = sidecar.stream(), []
+        message = api.ExchangeRequest(routes=[request("abcdef") for _ in range(at_once)])
+        for lot in range(payments // at_once):
+            for number, route in enumerate(message.routes):
+                route.payment.id = f"{lot}-{number}"
+                route.payment.merchant = f"{lot // 6}-{number // 3}"
+            del message.outcomes[:]
+            message.outcomes.extend(outcomes)
+            used = "abcdef"[lot % 6]
+            outcomes = [outcome(each, acquirer=used) for each in exchange(message).routes]
+        yield f"{sidecar.stats().keys:,} keys: {_memory(sidecar)}"
+        yield f"after kill -9: {_memory(sidecar.restart())}"
+
+
+def _memory(sidecar):
+    status = Path(f"/proc/{sidecar.process.pid}/status").read_text()
+    own, peak = (int(re.search(rf"{n}:\s*(\d+)", status)[1]) >> 10 for n in ("RssAnon", "VmHWM"))
+    return f"{own:,} MB of its own, and at most {peak:,} MB with files' pages"

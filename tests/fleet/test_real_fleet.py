@@ -201,17 +201,20 @@ def test_one_view_one_count_and_commands_that_say_how_far_they_came(new_sidecar)
         taught += one.teach({"a": 0.9, "b": 0.9}, issuer_country="DE")
         odd.deliver(taught), two.route()
 
-        def attempts():
-            return sum(each["attempts"] for each in two.ask("stats", "--fleet")["acquirers"])
+        def totals():
+            stats = two.stub.GetStats(api.GetStatsRequest(fleet=True))
+            return sum(each.attempts for each in stats.acquirers), stats.outcomes_duplicate
 
-        eventually(lambda: attempts() == 1601)
-        for _ in range(6):
-            one.teach({"a": 0.9, "b": 0.9}, count=10, issuer_country="FR")
-            one.teach({"a": 0.9, "b": 0}, count=10, issuer_country="DE")
-        eventually(lambda: attempts() == 1841)
+        eventually(lambda: totals() == (1601, 1600))
         assert not two.report(decision, api.RESULT_NOT_SENT).try_next_acquirer
         assert two.exchange([], taught[:1]).outcomes[0].disposition == api.DISPOSITION_DUPLICATE
-        eventually(lambda: 'place="DE"' in fetch(f"http://{metrics}/metrics"))  # it saw no payment
+
+        def is_named_where_no_payment_was_seen():
+            one.teach({"a": 0.9, "b": 0.9}, count=10, issuer_country="FR")
+            one.teach({"a": 0.9, "b": 0}, count=10, issuer_country="DE")
+            return 'place="DE"' in fetch(f"http://{metrics}/metrics")
+
+        eventually(is_named_where_no_payment_was_seen, every_s=0.5)
         logged = map(json.loads, one.log.read_text().splitlines())
         assert ("b", "DE") in [
             (e["acquirer"], e["where"]) for e in logged if e["event"] == "incident"
