@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from authroute.fleet.script import table_keys
 from authroute.lab.simulation.gateways import GATEWAYS
 from authroute.lab.simulation.markets import MARKETS
 from authroute.lab.simulation.player import play
@@ -84,7 +85,6 @@ def size(keys=15_000):
     for acquirers in ("ab", "abc", "abcdef"):
         with Redis() as server:
             pod, merchants = Pod(server), [f"m{n}" for n in range(keys)]
-            empty = server.client.info()["used_memory"]
             for name in acquirers:
                 payments = payments_with({"merchant": merchants})
                 payments["time"] = pod.now
@@ -92,8 +92,9 @@ def size(keys=15_000):
                     pod.report(part, name * len(part), True)
                     while pod.member.has_unsent:
                         pod.sync()
-            held = server.client.hlen("authroute:1:sums:/adaptive/effects")
-            used = server.client.info()["used_memory"] - empty
+            totals, changes = table_keys("/adaptive/effects")
+            held = server.client.hlen(totals)
+            used = sum(server.client.memory_usage(key, 0) for key in (totals, changes))
             yield f"{len(acquirers)} acquirers: {used / held:.0f} bytes a key in Redis"
 
 

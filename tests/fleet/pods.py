@@ -70,7 +70,7 @@ class Redis:
 
 
 def exchange(member, server, now):
-    list(member.take(server.script(*member.offer(now, True)), now))
+    list(member.take(server.script(*member.offer(now, True, b"a report")), now))
 
 
 class Pod(Desk):
