@@ -15,6 +15,7 @@ USUAL = {
     "cli": serving.command_lines,
     "simulate": analysis.simulate,
     "backtest": analysis.backtest,
+    "equal-acquirers": analysis.equal_acquirers,
     "regret": analysis.regret,
     "gateways": analysis.gateway_regret,
     "outage": analysis.outage_cost,

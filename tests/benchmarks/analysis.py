@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from authroute.payments.reasons import Result
 from authroute.routing.router import Router
 from tests.benchmarks.measure import timed
 from tests.lab.logs import simulated_log
+from tests.lab.shapes import SHAPES, judged
 from tests.strategies.test_adaptive import outage
 
 # Reimplementations, as this project's strategies, of the settings that their authors recommend.
@@ -130,3 +132,10 @@ def outage_cost():
             f"{statistics.median(in_all)} in 27 minutes; {sum(b >= 0.9 for b in back)} of 40 back "
             "in 5 minutes"
         )
+
+
+def equal_acquirers(logs=100):
+    with tempfile.TemporaryDirectory() as folder:
+        for shape in SHAPES:
+            verdicts = Counter(judged(shape, seed, Path(folder))["verdict"] for seed in range(logs))
+            yield f"{shape.__name__}: {dict(verdicts)}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import signal
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -49,7 +50,7 @@ def load(payments_a_second=20, rounds=6):
     """Each pod routes its own payments over 17,000 BINs, and exchanges as often as a real one."""
     segments = MARKETS["full-scale"].build(1)
     cards, shares = segments.segments(), segments.volumes.sum(axis=0) / segments.volumes.sum()
-    for count in (20, 200):
+    for count in (20, 60, 200):
         with Redis() as server:
             pods = [Pod(server, seed=seed) for seed in range(count)]
             for turn in range(rounds + 2):
@@ -109,16 +110,20 @@ def memory(payments=10_500_000, at_once=4000):
         for lot in range(payments // at_once):
             for number, route in enumerate(message.routes):
                 route.payment.id = f"{lot}-{number}"
-                route.payment.merchant = f"{lot // 6}-{number // 3}"
+                route.payment.merchant = f"{lot // 6}-{number}"
             del message.outcomes[:]
             message.outcomes.extend(outcomes)
             used = "abcdef"[lot % 6]
             outcomes = [outcome(each, acquirer=used) for each in exchange(message).routes]
-        yield f"{sidecar.stats().keys:,} keys: {_memory(sidecar)}"
-        yield f"after kill -9: {_memory(sidecar.restart())}"
+        yield f"{sidecar.stats().keys:,} keys: {_own_mb(sidecar):,} MB"
+        sidecar.stop(signal.SIGKILL)
+        seen = [_own_mb(sidecar.launch())]
+        while not ((stats := sidecar.try_stats()) and stats.ready):
+            seen.append(_own_mb(sidecar))
+        yield f"while it starts again: at most {max(seen):,} MB"
 
 
-def _memory(sidecar):
+def _own_mb(sidecar):
+    """Without the pages of files, which the kernel can take back."""
     status = Path(f"/proc/{sidecar.process.pid}/status").read_text()
-    own, peak = (int(re.search(rf"{n}:\s*(\d+)", status)[1]) >> 10 for n in ("RssAnon", "VmHWM"))
-    return f"{own:,} MB of its own, and at most {peak:,} MB with files' pages"
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) >> 10

@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 from authroute.lab.report.journals import read_journals
+from authroute.lab.selection import Selection
 from authroute.payments.reading import payment_with
-from authroute.storage.archive.layout import Days
 from authroute.storage.sources import Sources
 from authroute_client.v1 import router_pb2 as api
 from tests.chaos import books
@@ -319,7 +319,7 @@ class Machine:
         kinds = "attempts", "approved"
         assert +totals == +Counter({(a.name, k): getattr(a, k) for a in acquirers for k in kinds})
         table = read_journals(
-            Sources([self.pod.folder.path]), Days(), (), lambda done: None
+            Sources([self.pod.folder.path]), Selection(), (), lambda done: None
         ).outcomes
         rows = table.select("payment", "attempt", "acquirer", "result").rows()
         assert len(rows) == len(reported)

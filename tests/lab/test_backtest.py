@@ -4,11 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from authroute.lab.backtest import gain, rehearsal
+from authroute.lab.backtest import overview, rehearsal
 from authroute.lab.backtest.analysis import backtest
-from authroute.lab.backtest.strata import stratify
-from authroute.lab.logs.reader import Hints, read_log
-from authroute.payments.reading import payments_with
+from authroute.lab.logs.log import Hints
+from authroute.lab.logs.reader import read_log
 from tests.browser import opened
 from tests.harness import run
 from tests.lab.logs import simulated_log
@@ -33,15 +32,12 @@ def coverage(tmp_path, monkeypatch, lead, trials):
         study(self, cells, chances, wanted, time)
 
     monkeypatch.setattr(rehearsal.Rehearsal, "study", spy)
+    monkeypatch.setattr(overview, "bin_traits", lambda *_: None)  # which takes most of the time
     covered = gains = 0
     for seed in range(trials):
         moved.clear()
         log = read(tmp_path, simulated_log(seed, 6000, lead).drop("probability"))
-        strata, segments = (
-            stratify(log, np.ones(6000, bool)),
-            payments_with(log.segments.to_dict(as_series=False)),
-        )
-        low, high = gain.estimate_gain("adaptive", strata, segments, None)["interval"]
+        low, high = backtest(log, []).figures["strategies"]["adaptive"]["interval"]
         covered, gains = (
             covered + (low <= 100 * lead * sum(moved) / 6000 <= high),
             gains + (low > 0),
@@ -113,7 +109,7 @@ def test_the_command_finds_a_gain_and_an_incident_and_text_stays_text(tmp_path):
     with opened(tmp_path / "page.html") as page:
         assert (
             "<script>alert(1)</script>" in page.inner_text("body")
-            and page.locator("svg").count() == 3
+            and page.locator("svg").count() == 4
         )
     assert (
         "would be overwritten"

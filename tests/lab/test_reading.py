@@ -7,8 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from authroute.cli.log_options import account
 from authroute.lab.logs import sources
-from authroute.lab.logs.reader import Hints, read_log
+from authroute.lab.logs.amounts import AmountReader
+from authroute.lab.logs.log import Hints
+from authroute.lab.logs.reader import read_log
 from authroute.lab.logs.retries import number_attempts
 from authroute.lab.logs.roles import LogError
 
@@ -32,7 +35,7 @@ def essence(log):
             (log.acquirers[a], *log.segments.row(s))
             for a, s in zip(rows["acquirer"], rows["segment"].tolist(), strict=True)
         ],
-        [rows[name].tolist() for name in ("time", "attempts", "approved")],
+        [rows[name].tolist() for name in ("time", "attempts", "approved", "amount_minor")],
         number_attempts(log)[0].tolist(),
     )
 
@@ -63,6 +66,19 @@ SAME = {
     "month first": respelt("%-m/%-d/%y %-I:%M:%S %p"),
     "month name": respelt("%d %b %Y %H:%M:%S"),
     "zone": CLEAN.replace(" 15:00:00", "T16:00:00.000+01:00"),
+    "zone name": CLEAN.replace(" 15:00:00", " 16:00:00 CET").replace("10:00:30", "10:00:30 UTC"),
+    "zone in brackets": CLEAN.replace(" 15:00:00", " 10:00:00 AM (America/New_York)"),
+    "zone column": CLEAN.replace(",note", ",TimeZone")
+    .replace('"a, b"', "GMT")
+    .replace("15:00:00", "16:00:00")
+    .replace("20,\n", "20,Europe/Berlin\n"),
+    "two unicode forms": CLEAN.replace("Café", "Cafe\u0301", 1),
+    "money": CLEAN.replace(",10,", ',"10,00 €",').replace(",20,", ',"EUR 20,0",'),
+    "minor units": CLEAN.replace("amount", "Amount (cents)")
+    .replace("0,\n", "000,\n")
+    .replace(',10,"', ',1000,"'),
+    "a column of money named like a result": CLEAN.replace("amount", "Authorised (PC)"),
+    "not a number": TABLE.write_ndjson().replace("null", "NaN"),
     "epoch": respelt("%s"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "parquet": written(TABLE.write_parquet),
@@ -141,13 +157,16 @@ def test_every_row_is_accounted_for(tmp_path):
     odd = "2027-02-01,S,DE,,,approved\n2027-02-01,S,DE,,Beta,pending\n"
     odd += "soon,S,DE,,Beta,approved\nTotal,,,,,,40\n"
     log = read(tmp_path, CLEAN + CLEAN + odd)
-    assert log.skipped == {
+    assert log.skips.counts == {
         "no acquirer": 1,
         "no final result": 1,
         "no readable time": 1,
         "a repeated header or a total": 2,
+        "repeating an earlier row": 3,
     }
-    assert (log.rows_read, log.rows_used) == (11, 6)
+    assert sorted(log.skips.lines.values()) == [[5, 12], [6, 7, 8], [9], [10], [11]]
+    assert (log.rows_read, log.rows_used) == (11, 3)
+    assert read(tmp_path, CLEAN + CLEAN, keep_repeats=True).rows_used == 6
 
 
 def test_rows_of_counts(tmp_path):
@@ -156,7 +175,7 @@ def test_rows_of_counts(tmp_path):
         "day;psp;attempts;approved\n2027-01-01;a;1.200;900\n2027-01-01;b;17;3\n2027-01-02;b;2;3\n",
     )
     assert np.array([log.rows["attempts"], log.rows["approved"]]).tolist() == [[1200, 17], [900, 3]]
-    assert log.skipped == {"more approvals than attempts": 1}
+    assert log.skips.counts == {"more approvals than attempts": 1}
 
 
 def test_adyens_payment_details_report(tmp_path):
@@ -176,3 +195,105 @@ def test_adyens_payment_details_report(tmp_path):
     assert (log.mapping["bin"], log.mapping["approved"]) == ("Issuer Id", "Acquirer Response")
     assert log.segments.row(0) == ("Co", "Shop", "NL", "Bank", "411111", "visa")
     assert number_attempts(log)[0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["1.234,56", "7", "1.000"], [1234.56, 7, 1000]),
+        (["$1,234.50", "(3.00)", "-2", "1,000"], [1234.5, -3, -2, 1000]),
+        (["1,234", "999"], [1234, 999]),
+        (["1.234", "12.500"], [1.234, 12.5]),
+        (["1 234,5", "1'000"], [1234.5, 1000]),
+        (["1.5E3", "0.125", "1,234,567"], [1500, 0.125, 1_234_567]),
+    ],
+)
+def test_amounts_as_people_write_them(texts, numbers):
+    assert AmountReader().read(pl.Series(texts)).tolist() == numbers
+
+
+@pytest.mark.parametrize("form", ["title", "empty rows", "excel", "json lines", "parquet"])
+def test_a_row_is_located_in_its_file(tmp_path, form):
+    last = {"title": 7, "empty rows": 10, "excel": 6, "json lines": 3, "parquet": 3}[form]
+    assert read(tmp_path, SAME[form]).rows["line"][-1] == last
+    assert read(tmp_path, CLEAN.replace("a, b", "a\nb")).rows["line"].tolist() == [2, 4, 5]
+
+
+def test_a_zone_that_several_countries_use_is_asked_about(tmp_path):
+    content = CLEAN.replace(" 15:00:00", " 20:30:00 IST")
+    with pytest.raises(LogError, match="which time zone is 'IST'"):
+        read(tmp_path, content)
+    times = read(tmp_path, content, time_zone="Asia/Kolkata").rows["time"]
+    assert times[-1] == read(tmp_path, CLEAN).rows["time"][-1]
+
+
+def test_known_values_keep_their_meaning_and_the_rest_are_asked_about(tmp_path):
+    statuses = "paid_out", "settled", "failed", "requires_payment_method", "parked", "nope"
+    content = "psp,status\n" + "".join(f"a,{status}\n" for status in statuses)
+    with pytest.raises(LogError, match=r"'parked'.*'nope'"):
+        read(tmp_path, content, approved_values=["paid_out"])
+    answers = {"declined_values": ["*"], "no_attempt_values": ["Parked"]}
+    log = read(tmp_path, content, approved_values=["paid_out"], **answers)
+    assert log.rows["approved"].tolist() == [1, 1, 0, 0]
+    assert "status, taken as no attempt: parked (1), requires_payment_method (1)" in account(log)
+    codes = read(tmp_path, "psp,response code\na,0\na,01\na,1\na,N7\n", approved_values=["00"])
+    assert codes.rows["approved"].tolist() == [1, 0, 0, 0]
+
+
+# Two approvals and a decline, among the other rows that each gateway's export would have.
+EXPORTS = {
+    "adyen": """Psp Reference,Booking Date,TimeZone,Acquirer,Record Type,Main Amount,Authorised (PC)
+0,2027-01-01 09:00:00,CET,a,Settled,5.00,
+1,2027-01-01 10:00:00,CET,a,Received,5.00,
+1,2027-01-01 10:00:00,CET,a,Authorised,5.00,5.00
+1,2027-01-01 11:00:00,CET,a,SentForSettle,5.00,-5.00
+2,2027-01-01 10:01:00,CET,a,Authorised,5.00,5.00
+2,2027-01-01 10:09:00,CET,a,Cancelled,5.00,-5.00
+3,2027-01-01 10:02:00,CET,a,Refused,5.00,
+""",
+    "stripe": """id,Created date (UTC),Amount,Amount Refunded,Status,processor
+1,2027-01-01 10:00,5.00,0.00,Paid,a
+2,2027-01-01 10:01,5.00,5.00,Refunded,a
+3,2027-01-01 10:02,5.00,0.00,Failed,a
+4,2027-01-01 10:03,5.00,0.00,Blocked,a
+5,2027-01-01 10:04,5.00,0.00,canceled,a
+""",
+    "braintree": """Transaction ID,Transaction Type,Transaction Status,Amount Authorized,Processor
+1,sale,settled,5.00,a
+2,sale,voided,5.00,a
+3,sale,processor_declined,5.00,a
+4,sale,gateway_rejected,5.00,a
+5,credit,settled,5.00,a
+""",
+    "checkout": """Action ID,Payment ID,Action Type,Approved,Amount,Acquirer Name
+x1,1,Authorization,true,5.00,a
+x2,1,Capture,true,5.00,a
+x3,2,Card Verification,true,5.00,a
+x4,3,Authorization,false,5.00,a
+x5,1,Refund,false,5.00,a
+""",
+    "worldpay": """Order Code,Last Event,Amount,Acquirer
+1,SETTLED_BY_MERCHANT,5.00,a
+2,CANCELLED,5.00,a
+3,REFUSED,5.00,a
+4,SENT_FOR_AUTHORISATION,5.00,a
+""",
+    "hyperswitch": """payment_id,attempt_id,connector,status,amount_minor
+1,1_1,a,charged,500
+2,2_1,a,capture_failed,500
+3,3_1,a,failure,500
+4,4_1,a,authentication_failed,500
+5,5_1,a,router_declined,500
+""",
+}
+
+
+@pytest.mark.parametrize("gateway", EXPORTS)
+def test_only_authorisations_are_attempts(tmp_path, gateway):
+    rows = read(tmp_path, EXPORTS[gateway]).rows
+    assert (rows["approved"].tolist(), rows["amount_minor"].tolist()) == ([1, 1, 0], [500] * 3)
+
+
+def test_a_blank_among_attempts_that_count_from_one(tmp_path):
+    log = read(tmp_path, "psp,success,attempt\na,0,1\na,1,2\na,1,\n")
+    assert number_attempts(log)[0].tolist() == [0, 1, 0]

@@ -80,7 +80,48 @@ def test_exports_keep_text_as_text_and_feed_a_backtest(pods, tmp_path):
     assert set(pl.read_csv(tmp_path / "out.csv")["merchant"]) == {MERCHANTS[0], "'=1+1", None}
     assert pl.read_parquet(tmp_path / "out.parquet").height == 20_080
     done = run("authroute", "backtest", tmp_path / "out.csv", "--strategy", "adaptive", "--json")
-    assert json.loads(done.stdout)["rows_used"] == 19_680
+    figures = json.loads(done.stdout)
+    assert figures["rows_used"] == 19_680
+
+
+def test_the_exported_chance_is_the_true_one_and_an_estimate_needs_support(pods, tmp_path):
+    run("authroute", "export", *pods, "--out", tmp_path / "out.parquet")
+    rows = pl.read_parquet(tmp_path / "out.parquet").drop_nulls("probability")
+    sure = rows.filter(pl.col("time") > pl.col("time").median(), strategy_choice="b")
+    chances = dict(sure.group_by("acquirer").agg(pl.col("probability").median()).rows())
+    assert chances == pytest.approx({"a": 0.3, "b": 0.7}, abs=0.01)
+    # Where the strategy agrees with the static order, the other acquirer is never tried.
+    rows = rows.with_columns(probability=pl.when(acquirer="a").then(1.0).otherwise("probability"))
+    rows.write_parquet(tmp_path / "log.parquet")
+    done = run(
+        "authroute", "backtest", tmp_path / "log.parquet", "--strategy", "adaptive", "--json"
+    )
+    even = json.loads(done.stdout)["even_split"]
+    assert even["ips"] is None and "seldom or never tried" in even["refused"]
+
+
+def test_the_verdict_follows_the_objective_and_money_follows_fields(pods, tmp_path):
+    def report(*flags):
+        return json.loads(run("authroute", "report", *pods, *flags, "--json").stdout)
+
+    usual = report()
+    euros, live = usual["earnings"]["money"]["EUR"], usual["earnings"]["payments"]
+    assert euros["revenue"]["period"]["value"] == pytest.approx(
+        50 * usual["earnings"]["extra_approvals"]["period"]["value"], 0.02
+    )
+    assert euros["fees"]["period"]["value"] == pytest.approx(0.185 * live, 0.1)
+    assert (
+        usual["best_fixed_order"]["order"][0] == "b"
+        and usual["moves"]["acquirers"][0]["after"] > 0.9
+    )
+    dear = "acquirers.b.fees.cases = [{match.merchant = '=1+1', percent = 8}]"
+    (config := tmp_path / "c.toml").write_text(
+        f"objective = 'net-value'\nmargin_percent = 10\nacquirers.a = {{}}\n{dear}"
+    )
+    lossy, free = (report("--config", config, "--where", f"merchant={m}") for m in MERCHANTS[::-1])
+    assert (lossy["verdict"], free["verdict"]) == ("loss", "gain")
+    assert lossy["approval"]["interval"][0] > 0
+    assert lossy["earnings"]["payments"] == pytest.approx(live / 2, 0.05)
 
 
 def test_results_that_were_corrected_show_no_gain(new_sidecar):

@@ -135,7 +135,7 @@ def test_a_range_of_days_has_its_payments_with_their_late_results(days):
     assert [sum(a[n] for a in acquirers.values()) for n in ("attempts", "approved")] == [10, 1]
     assert report(archive, "--from", "2027-01-02")["reconciliation"]["outcomes received"] == 22
     assert (
-        "on those days"
+        "among those asked for"
         in run("authroute", "report", archive, "--to", "2026-12-31", check=False).stderr
     )
     explain = "authroutectl", "explain", "1-0", "--journal", archive

@@ -9,7 +9,9 @@ from authroute.cli.journal_options import journals_argument, no_payments, open_s
 from authroute.cli.terminal import say
 from authroute.ctl.journal_options import day_options, explained_reading
 from authroute.lab.report.export import attempts_table, write_days, write_table
-from authroute.lab.report.journals import ATTRIBUTES, Journals
+from authroute.lab.report.journals import Journals
+from authroute.lab.report.tables import ATTRIBUTES
+from authroute.lab.selection import Selection
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.storage.archive.layout import Days
 from authroute.storage.sources import Sources
@@ -43,12 +45,12 @@ def command(places: tuple[str, ...], days: tuple[date, date], out: Path, by_day:
     sources = open_sources(places, out)
     attempts = 0
     for part in _parts(sources, within) if by_day else [within]:
-        journals = read(sources, part, _TEXTS)
+        journals = read(sources, Selection(part), _TEXTS)
         say(*(f"Damaged or lost records were skipped: {what}" for what in journals.damage[:20]))
         if not journals.is_empty:
             attempts += write_days(journals, out) if by_day else _write(journals, out)
     if not attempts:
-        raise no_payments(within)
+        raise no_payments(Selection(within))
     say(f"Wrote {attempts:,} attempts to {out}")
 
 

@@ -8,7 +8,8 @@ import click
 from authroute.cli.terminal import check_output, progress
 from authroute.ctl.journal_options import check_places, explained_reading
 from authroute.lab.report.journals import Journals, read_journals
-from authroute.storage.archive.layout import Days
+from authroute.lab.selection import Selection
+from authroute.routing.controls.fees import Prices
 from authroute.storage.sources import Sources
 
 journals_argument = click.argument(
@@ -23,14 +24,16 @@ def open_sources(places: Sequence[str], output: Path | None) -> Sources:
     return sources
 
 
-def read(sources: Sources, days: Days, texts: Sequence[str]) -> Journals:
+def read(
+    sources: Sources, selection: Selection, texts: Sequence[str], prices: Prices | None = None
+) -> Journals:
     with explained_reading(), progress("Reading") as on_progress:
-        return read_journals(sources, days, texts, on_progress)
+        return read_journals(sources, selection, texts, on_progress, prices)
 
 
-def no_payments(days: Days) -> click.ClickException:
-    if days != Days():
-        return click.ClickException("found no payments there that were made on those days")
+def no_payments(selection: Selection) -> click.ClickException:
+    if which := selection.described():
+        return click.ClickException(f"found no payments there among those asked for: {which}")
     return click.ClickException(
         "found no payments there. Give an archive, a sidecar's state directory, or .journal files"
     )

@@ -1,19 +1,25 @@
 """The options, and the account of what was read, for every command that takes a log."""
 
+import dataclasses
 import functools
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from authroute.cli.terminal import Function, progress
-from authroute.lab.logs.reader import Hints, Log, read_log
+from authroute.lab.logs.log import Hints, Log
+from authroute.lab.logs.reader import read_log
 from authroute.lab.logs.roles import ROLES, LogError, role_of_attribute
 from authroute.payments.attributes import PREFIX
-from authroute.payments.fields import FIELDS
+from authroute.payments.fields import FIELDS, Kind
+from authroute.payments.iso import spellings
 from authroute.payments.masking import is_name
+from authroute.payments.tidying import tidy
 
 LOG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_MOST_VALUES = 20
 _LISTED = ", ".join([*ROLES, f"{PREFIX}NAME"])
 _ALIASES = {"status": "approved", "date": "time", "day": "time"}
 _ALIASES |= {field.alias: field.name for field in FIELDS if field.alias}
@@ -34,6 +40,20 @@ def _columns(context: click.Context, _: click.Parameter, given: tuple[str, ...])
     return columns
 
 
+def _values(flag: str, about: str) -> Function:
+    def split(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return [value for each in given for value in each.split(",") if value.strip()]
+
+    return click.option(flag, multiple=True, metavar="A,B", callback=split, help=about)
+
+
+def _currency(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
+    code = given and tidy(given, Kind.CURRENCY)
+    if code and code not in spellings(Kind.CURRENCY):
+        raise click.BadParameter("give an ISO currency code, such as EUR")
+    return code
+
+
 def log_options(function: Function) -> Function:
     """Gathers them into one `hints` argument."""
 
@@ -45,17 +65,20 @@ def log_options(function: Function) -> Function:
         callback=_columns,
         help=f"Say which column has a role, or with no header that none has. Roles: {_LISTED}.",
     )
-    @click.option("--approved-values", metavar="A,B", help="The values that mean approved.")
+    @_values("--approved-values", "The values of the result that mean approved.")
+    @_values("--declined-values", "Those that mean declined, or '*' for all that are not known.")
+    @_values("--no-attempt-values", "Those of the result or the operation that are no attempt.")
     @click.option(
         "--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2027."
     )
+    @click.option("--time-zone", metavar="ZONE", help="Of every time that has no offset.")
+    @click.option("--currency", metavar="CODE", callback=_currency, help="Of rows that name none.")
+    @click.option("--amount-unit", type=click.Choice(["major", "minor"]), help="Euros, or cents.")
+    @click.option("--keep-repeats", is_flag=True, help="Count rows that repeat another, too.")
     @click.option("--sheet", help="Which sheet of a workbook.")
     @functools.wraps(function)
-    def run(
-        *arguments: Any, columns: dict[str, str], approved_values: str | None, **rest: Any
-    ) -> None:
-        approved = approved_values.split(",") if approved_values else ()
-        hints = Hints(columns, approved, rest.pop("date_order"), rest.pop("sheet"))
+    def run(*arguments: Any, **rest: Any) -> None:
+        hints = Hints(**{field.name: rest.pop(field.name) for field in dataclasses.fields(Hints)})
         try:
             function(*arguments, hints=hints, **rest)
         except LogError as error:
@@ -70,10 +93,18 @@ def read(path: Path, hints: Hints, keep_ids: bool = False) -> Log:
 
 
 def account(log: Log) -> list[str]:
-    skipped = "".join(f", {count:,} skipped for {reason}" for reason, count in log.skipped.items())
-    return [
-        "Columns: " + ", ".join(f"{role} = {header}" for role, header in log.mapping.items()),
-        *(f"Left out: {header}, as few rows share a value" for header in log.left_out),
-        *([f"Approved means: {', '.join(log.approved_values)}"] if log.approved_values else []),
-        f"Rows: {log.rows_read:,} read, {log.rows_used:,} used{skipped}",
-    ]
+    lines = ["Columns: " + ", ".join(f"{role} = {header}" for role, header in log.mapping.items())]
+    by_meaning = defaultdict(list)
+    for each in log.values:
+        by_meaning[each.column, each.meaning].append(f"{each.value} ({each.rows:,})")
+    for (column, meaning), values in sorted(by_meaning.items()):
+        more = f" and {len(values) - _MOST_VALUES} more" if len(values) > _MOST_VALUES else ""
+        lines.append(f"{column}, taken as {meaning}: {', '.join(values[:_MOST_VALUES])}{more}")
+    lines += [*log.remarks, f"Rows: {log.rows_read:,} read, {log.rows_used:,} used"]
+    for cause, count in log.skips.counts.items():
+        first = log.skips.lines[cause]
+        where = f"line{'s' if count > 1 else ''} {', '.join(map(str, first))}"
+        lines.append(
+            f"{count:,} skipped for {cause}: {where}{', ...' if count > len(first) else ''}"
+        )
+    return lines

@@ -15,7 +15,7 @@ from authroute.arrays.types import Array
 from authroute.cli import terminal
 from authroute.cli.log_options import LOG_FILE, account, log_options, read
 from authroute.ctl.session import Session, connection_options
-from authroute.lab.logs.reader import Hints, Log
+from authroute.lab.logs.log import Hints, Log
 from authroute.lab.logs.retries import number_attempts
 from authroute.payments.attributes import nested
 from authroute_client.v1 import router_pb2 as api
@@ -55,10 +55,15 @@ def command(path: Path, hints: Hints, as_json: bool) -> None:
                 f"stopped after {answers.total():,} outcomes: {cause}"
             ) from None
     if as_json:
-        counts = {"rows_read": log.rows_read, "rows_used": log.rows_used, "skipped": log.skipped}
+        counts = {
+            "rows_read": log.rows_read,
+            "rows_used": log.rows_used,
+            "skipped": log.skips.counts,
+        }
         terminal.print_json(
             {
                 **counts,
+                "skipped_lines": log.skips.lines,
                 "mapping": log.mapping,
                 "outcomes": answers,
                 "moved_days": shift_ms // _DAY_MS,

@@ -13,7 +13,7 @@ from authroute import strategies
 from authroute.cli import terminal
 from authroute.cli.log_options import LOG_FILE, account, log_options, read
 from authroute.config.parsing import BadConfigError, parse_config
-from authroute.lab.logs.reader import Hints
+from authroute.lab.logs.log import Hints
 from authroute.lab.simulation import experiment, measures, taglines, thesis
 from authroute.lab.simulation.experiment import Entrant
 from authroute.lab.simulation.gateways import GATEWAYS, Gateway

@@ -31,7 +31,7 @@ def say(*lines: str, style: str = "") -> None:
         console().print(line(text, style))
 
 
-def show_table(columns: list[str], rows: list[list[str]]) -> None:
+def show_table(columns: list[str], rows: list[list[Any]]) -> None:
     if rows:
         console().print("", table(columns, rows), "", sep="\n")
 

@@ -91,3 +91,18 @@ def _value(payment: Record, field: int) -> np.uint64:
     if field == _BIN:
         return np.uint64(payment.bin8 if payment.bin8 else np.int64(payment.bin6) * 100)
     return by_place(payment).digests[field]
+
+
+def matching(conditions: Conditions, payments: Array) -> Array:
+    """Which of these payments meet them."""
+    owner = np.zeros(1, SCOPE_FIELDS)
+    is_met = np.ones(len(payments), np.bool_)
+    if conditions:
+        _test_all(owner, compile_scopes([conditions], owner), payments.copy(), is_met)
+    return is_met
+
+
+@kernel
+def _test_all(owner: Array, ranges: Array, payments: Array, is_met: Array) -> None:
+    for i, payment in enumerate(payments):
+        is_met[i] = matches(owner[0], ranges, payment)

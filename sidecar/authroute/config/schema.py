@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -196,10 +197,26 @@ class Point(Choice):
     options: Acquirers | None = None  # in static order; any that a request offers, if not given
 
 
-class Fees(Settings):
+class Tariff(Settings):
     percent: Percent = 0
     fixed_minor: PerCurrency = Field(default_factory=dict)
     decline_minor: PerCurrency = Field(default_factory=dict)
+
+
+class FeeCase(Tariff):
+    match: Match
+
+
+class Fees(Tariff):
+    cases: Annotated[tuple[FeeCase, ...], Field(max_length=MAX_RULES)] = ()
+
+    def tariffs(self) -> list[FeeCase]:
+        """Each case with what it inherits, and then the usual fees. The first to match is used."""
+        usual = {name: getattr(self, name) for name in Tariff.model_fields}
+        cases = [
+            usual | {n: getattr(case, n) for n in case.model_fields_set} for case in self.cases
+        ]
+        return [FeeCase.model_construct(**each) for each in (*cases, usual | {"match": Match()})]
 
 
 class Ramp(Settings):
@@ -303,12 +320,16 @@ class Config(Choice):
         if self.objective == "net-value" and self.margin_percent is None:
             message = "net-value needs margin_percent: the share of an amount that you earn"
             raise ConfigError(message, "objective")
+        currencies = self.fee_currencies
         for name, acquirer in self.acquirers.items():
-            for table in ("fixed_minor", "decline_minor"):
-                given = getattr(acquirer.fees, table)
-                if given and (missing := self.fee_currencies - given.keys()):
+            places: list[tuple[Tariff, tuple[str | int, ...]]] = [(acquirer.fees, ())]
+            places += [(case, ("cases", at)) for at, case in enumerate(acquirer.fees.cases)]
+            for (tariff, path), table in product(places, ("fixed_minor", "decline_minor")):
+                given = getattr(tariff, table)
+                only = dict(tariff.match)["currency"] if isinstance(tariff, FeeCase) else None
+                if given and (missing := set(only or currencies) - given.keys()):
                     message = f"give a fee in {min(missing)} too, as other fees do"
-                    raise ConfigError(message, "acquirers", name, "fees", table)
+                    raise ConfigError(message, "acquirers", name, "fees", *path, table)
         return self
 
     def choices(self) -> list[NamedChoice]:
@@ -326,8 +347,12 @@ class Config(Choice):
 
     @property
     def fee_currencies(self) -> set[str]:
-        fees = [acquirer.fees for acquirer in self.acquirers.values()]
+        fees = [each for acquirer in self.acquirers.values() for each in acquirer.fees.tariffs()]
         return {currency for each in fees for currency in (*each.fixed_minor, *each.decline_minor)}
+
+    @property
+    def has_fees(self) -> bool:
+        return any(acquirer.fees != Fees() for acquirer in self.acquirers.values())
 
 
 class StandIn(Config):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from authroute.config.conditions import AMOUNT, ATTEMPT, Condition, conditions_of
 from authroute.config.decline_codes import Codes
-from authroute.config.schema import Acquirer, Choice, Config, Rule
+from authroute.config.schema import Acquirer, Choice, Config, Match, Rule, Tariff
 
 _MOST_LISTED = 8
 
@@ -50,9 +50,13 @@ def _choice(choice: Choice) -> str:
     return f"{text} for {_share(choice.percent_live)}, holdout {_share(choice.holdout_percent)}"
 
 
+def _when(match: Match) -> str:
+    tests = [_condition(*each) for each in conditions_of(match).items()]
+    return f"when {' and '.join(tests)}" if tests else "for every payment"
+
+
 def _rule(rule: Rule) -> Iterator[str]:
-    tests = [_condition(*each) for each in conditions_of(rule.match).items()]
-    yield f"when {' and '.join(tests)}" if tests else "for every payment"
+    yield _when(rule.match)
     if rule.allow:
         yield f"only {_listed(rule.allow)} may be used"
     if rule.deny:
@@ -82,7 +86,13 @@ def _acquirer(acquirer: Acquirer) -> Iterator[str]:
         yield f"nothing before {ramp.start}, then {ramp.days} daily steps up"
     if acquirer.floor_percent:
         yield f"spared failing payments while it approves under {_share(acquirer.floor_percent)}"
-    fees = acquirer.fees
+    *cases, usual = acquirer.fees.tariffs()
+    for case in cases:
+        yield f"{_when(case.match)}: {_listed(list(_costs(case))) or 'there is no fee'}"
+    yield from _costs(usual)
+
+
+def _costs(fees: Tariff) -> Iterator[str]:
     if fees.percent:
         yield f"an approval costs {_percent(fees.percent)} of its amount"
     for what, table in ("an approval", fees.fixed_minor), ("a decline", fees.decline_minor):

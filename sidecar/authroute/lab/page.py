@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 import matplotlib
@@ -23,12 +23,6 @@ Tone = Literal["good", "bad", "neutral"]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two greys.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555", "#AAAAAA")
-
-VERDICTS: dict[str, tuple[str, Tone]] = {
-    "gain": ("Gain", "good"),
-    "loss": ("Loss", "bad"),
-    "cannot-tell": ("Cannot tell", "neutral"),
-}
 
 _PLOT_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -49,6 +43,19 @@ _PLOT_STYLE: dict[Any, Any] = {
     "date.converter": "concise",
 }
 _NUMERIC = re.compile(r"[-+<>]? ?\d[\d,.]*(e[-+]?\d+)?( ?[%x])?( .*)?|-?")
+
+
+class Noted(NamedTuple):
+    """A table's cell with a smaller line under it."""
+
+    text: str
+    note: str
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.note})"
+
+
+Table = tuple[list[str], list[list[Any]]]
 
 
 class Page:
@@ -74,13 +81,16 @@ class Page:
     def text(self, text: str) -> None:
         self._add("text", text=text)
 
+    def note(self, text: str) -> None:
+        self._add("note", text=text)
+
     def bullets(self, lines: Iterable[str]) -> None:
         self._add("bullets", lines=list(lines))
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Cells are shown as `str` gives them, and columns of numbers are aligned right."""
-        cells = [[str(cell) for cell in row] for row in rows]
-        numeric = [all(map(_NUMERIC.fullmatch, column)) for column in zip(*cells, strict=True)]
+        cells = [[c if isinstance(c, Noted) else Noted(str(c), "") for c in row] for row in rows]
+        numeric = [all(_NUMERIC.fullmatch(c.text) for c in own) for own in zip(*cells, strict=True)]
         if cells:
             self._add("table", columns=columns, rows=cells, numeric=[False, *numeric[1:]])
 

@@ -7,6 +7,11 @@ import pycountry
 from authroute.payments.fields import Kind
 
 _KOSOVO = {"XK": ("XKK", "XKX")}  # ISO has no code for it, and cards use these
+_ODD_DECIMALS = {
+    0: "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF",
+    3: "BHD IQD JOD KWD LYD OMR TND",
+    4: "CLF UYW",
+}
 
 
 @functools.cache
@@ -24,6 +29,11 @@ def spellings(kind: Kind) -> dict[str, tuple[str, ...]]:
 def usual_codes(kind: Kind) -> dict[str, str]:
     """The usual code for each other spelling."""
     return {other: code for code, others in spellings(kind).items() for other in others}
+
+
+def decimals_of(currency: str) -> int:
+    """How many digits its minor unit has, by ISO 4217."""
+    return next((digits for digits, codes in _ODD_DECIMALS.items() if currency in codes.split()), 2)
 
 
 def _numbers(numeric: str) -> tuple[str, ...]:

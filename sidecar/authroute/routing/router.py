@@ -36,7 +36,7 @@ from authroute.strategies.base import Strategy
 
 _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNED}
 # Contract prices are refreshed this often within a batch, or a whole batch would move at once.
-_CONTRACT_STEP = 16
+CONTRACT_STEP = 16
 
 Part = slice | Array
 Item = TypeVar("Item")
@@ -138,7 +138,7 @@ class Router:
         A decision that arrives with a reason keeps it, and gets the static order.
         """
         decisions = np.zeros(len(payments), DECISION) if decisions is None else decisions
-        step = _CONTRACT_STEP if len(self.contracts) else len(payments)
+        step = CONTRACT_STEP if len(self.contracts) else len(payments)
         if len(payments) <= step:
             self._decide(payments, options, decisions)
             return decisions
@@ -161,7 +161,7 @@ class Router:
         """Every step up to the final chances. Changes no state."""
         assign(self.policies.rows, self.policies.ranges, payments, decisions)
         shortlist(self._eligibility, payments, options, decisions)
-        if len(self._prices.fees):
+        if len(self._prices.tariffs):
             fees.price(self._prices, payments, options)
         if len(self.contracts):
             contracts.add_bonuses(self.contracts, self.tallies, payments, options)

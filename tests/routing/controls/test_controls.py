@@ -288,3 +288,24 @@ def test_under_any_mix_of_controls_the_answer_is_an_order_of_the_offer(data, off
         assert list(answer) == sorted(answer, key=drained.__contains__)
     assert ((payments["chance"] > 0) & (payments["chance"] <= 1)).all()
     assert Reason.STRATEGY_ERROR not in desk.decisions["reason"]
+
+
+def test_fees_may_differ_by_any_field():
+    desk = Desk(
+        """objective = "net-value"
+        margin_percent = 5
+        acquirers.b.fees.fixed_minor.EUR = 10
+        [acquirers.a.fees]
+        fixed_minor.EUR = 5
+        cases = [
+          { match = { variant = "amex", attributes.wallet = "applepay" }, fixed_minor.EUR = 0 },
+          { match.variant = "amex", percent = 1 },
+        ]"""
+    )
+    desk.teach({"a": 0.9, "b": 0.9})
+    kinds = (
+        {"variant": "visa"},
+        {"variant": "amex"},
+        {"variant": "amex", "attributes.wallet": "applepay"},
+    )
+    assert [round(desk.chances(currency="EUR", **kind)[0]) for kind in kinds] == [1, 0, 1]

@@ -1,69 +1,106 @@
 """A whole backtest, as the figures that the terminal, the page and the JSON all show."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from authroute import strategies
+from authroute.arrays.hashing import digest
+from authroute.config.schema import Config
 from authroute.lab.backtest import overview
-from authroute.lab.backtest.gain import MOST_TAUGHT, estimate_gain
+from authroute.lab.backtest.bands import banded
+from authroute.lab.backtest.confounders import find_confounders
+from authroute.lab.backtest.gain import MOST_TAUGHT, Gain, estimate_gain
+from authroute.lab.backtest.opening import opening_of
+from authroute.lab.backtest.preparing import prepare
+from authroute.lab.backtest.rehearsal import Cast, with_strategy
 from authroute.lab.backtest.strata import Strata, has_probabilities, stratify
 from authroute.lab.backtest.weighting import Weighting, even_split, find_menus
+from authroute.lab.backtest.worth import worth_of
 from authroute.lab.incidents import Traffic, find_incidents
-from authroute.lab.logs.reader import Log
-from authroute.lab.logs.retries import number_attempts
+from authroute.lab.logs.log import Log
+from authroute.lab.logs.roles import LogError
 from authroute.lab.profile import Profile, describe, profile_of
+from authroute.lab.selection import Selection
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.reading import payments_with
 
 _LEAST_COMPARED = 200
+_NO_CONFIG = Config()
+_EVERYTHING = Selection()
 
 
 class Backtest(NamedTuple):
     figures: dict[str, Any]
     profile: tuple[Profile, list[str]] | None
+    log: Log  # as it was selected
 
 
 def backtest(
-    log: Log, names: Sequence[str], on_progress: Callable[[float], object] = lambda done: None
+    log: Log,
+    names: Sequence[str],
+    config: Config = _NO_CONFIG,
+    selection: Selection = _EVERYTHING,
+    others: pl.DataFrame | None = None,
+    on_progress: Callable[[float], object] = lambda done: None,
 ) -> Backtest:
-    """The verdict is the default strategy's, which `names` must include."""
-    attempt, rule = number_attempts(log)
-    for spent in ("id", "amount", "amount_minor"):
-        log.rows.pop(spent, None)
+    """The verdict is on the configuration, and `names` are the strategies to set beside it.
+
+    `others` is a sample of the unmapped columns. The log is used up.
+    """
+    rule = prepare(log, config, selection)
     is_weighted = has_probabilities(log)
     if not is_weighted:
         log.rows.pop("probability", None)
-    strata = stratify(log, attempt == 0)
+    log, mean_amounts = banded(log, config)
+    is_first = log.rows["attempt"] == 0
+    cast = Cast(payments_with(log.fields()), np.array(list(map(digest, log.acquirers)), np.uint64))
+    cast.segments["amount_minor"] = mean_amounts.round()
+    worth = worth_of(log, is_first, cast, config)
+    if config.objective == "net-value" and not (worth.usual > 0).any():
+        raise LogError("net-value needs each attempt's amount. Name it with --column amount=HEADER")
+    strata = stratify(log, is_first)
     acquirers = overview.by_acquirer(log)
     obstacle = _obstacle(acquirers, strata)
     menus = find_menus(strata, log.segments) if is_weighted else None
     can_weigh = (
         menus is not None and menus["segment"].unique_counts().to_numpy().max() <= MAX_OPTIONS
     )
-    segments = payments_with(log.fields())
+    names = () if obstacle else list(dict.fromkeys([config.strategy, *names]))
     gains = {}
-    for number, name in enumerate(() if obstacle else names):
+    opening = {"verdict": "cannot-tell", "reason": obstacle, "earnings": None}
+    confounders = [] if others is None else find_confounders(log, is_first, others)
+    for number, name in enumerate(names):
         weighting = Weighting(menus) if can_weigh and menus is not None else None
-        gains[name] = estimate_gain(name, strata, segments, weighting)
+        gain = estimate_gain(with_strategy(config, name), strata, cast, worth, weighting)
+        gains[name] = _strategy_figures(gain, strata)
+        if name == config.strategy:
+            opening = opening_of(gain, log, strata, worth, config, confounders)
         on_progress((number + 1) / len(names))
-    verdict, reason = ("cannot-tell", obstacle) if obstacle else _verdict(gains[strategies.DEFAULT])
     by_segment = overview.by_segment(log, strata)
     traits = overview.bin_traits(log, list(acquirers))
     profile = (profile_of(traits[0]), traits[1]) if traits else None
     figures = {
-        "verdict": verdict,
-        "reason": reason,
+        **opening,
+        "strategy": config.strategy,
+        "selection": selection.described(),
+        "confounders": confounders,
         "rows_read": log.rows_read,
         "rows_used": log.rows_used,
-        "skipped": dict(log.skipped),
+        "skipped": dict(log.skips.counts),
+        "skipped_lines": log.skips.lines,
         "skipped_counts": dict(zip(("attempts", "approved"), log.skipped_counts, strict=True)),
         "mapping": log.mapping,
-        "approved_values": log.approved_values,
+        "values": [each._asdict() for each in log.values],
+        "approved_values": sorted(v.value for v in log.values if v.meaning.startswith("approved")),
+        "remarks": log.remarks,
         "retry_rule": rule,
         "payments": strata.payments,
         "compared_share": strata.compared / max(strata.payments, 1),
+        "recovered_share": worth.recovered,
+        "period_ends": _period_ends(log, strata),
         "acquirers": acquirers,
         "strategies": gains,
         "even_split": None if menus is None else even_split(strata, menus),
@@ -73,7 +110,25 @@ def backtest(
         "bin_profile": describe(*profile) if profile else [],
         "assumptions": _assumptions(log, strata, is_weighted),
     }
-    return Backtest(figures, profile)
+    return Backtest(figures, profile, log)
+
+
+def _strategy_figures(gain: Gain, strata: Strata) -> dict[str, Any]:
+    points = gain.approvals.times(100 / strata.payments)
+    return {
+        "gain_points": points.value,
+        "interval": [points.low, points.high],
+        "extra_approvals": round(gain.approvals.value),
+        "net_points": gain.net_points and gain.net_points.value,
+        "by_period": gain.by_period,
+        **({"weighted": gain.weighted} if gain.weighted else {}),
+    }
+
+
+def _period_ends(log: Log, strata: Strata) -> list[str]:
+    """With the start of the first. There are none if the periods are random folds."""
+    times = [*strata.times, log.rows["time"].max() / 1000] if strata.is_by_time else []
+    return [datetime.fromtimestamp(round(time), UTC).isoformat() for time in times]
 
 
 def _obstacle(acquirers: dict[str, dict[str, Any]], strata: Strata) -> str:
@@ -92,14 +147,6 @@ def _obstacle(acquirers: dict[str, dict[str, Any]], strata: Strata) -> str:
     return ""
 
 
-def _verdict(gain: dict[str, Any]) -> tuple[str, str]:
-    low, high = gain["interval"]
-    figure = f"{gain['gain_points']:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"
-    if low > 0 or high < 0:
-        return "gain" if low > 0 else "loss", f"the default strategy's estimate is {figure}"
-    return "cannot-tell", f"the default strategy's estimate of {figure} could be either"
-
-
 def _incidents(log: Log) -> list[dict[str, Any]]:
     if "time" not in log.rows:
         return []
@@ -111,18 +158,16 @@ def _assumptions(log: Log, strata: Strata, is_weighted: bool) -> list[str]:
     fields = ", ".join(log.mapping[role] for role in log.segments.columns if role in log.mapping)
     periods = f"{len(strata.periods)} {'periods' if strata.is_by_time else 'random folds'}"
     assumptions = [
-        f"Payments with the same {fields or 'period'} are alike within each of {periods}. If the "
-        "log's routing used anything else, such as a risk score or the amount, the estimate is "
-        "biased.",
+        f"Payments with a like {fields or 'period'} are alike within each of {periods}. If the "
+        "log's routing used anything that is not in the file, the estimate is biased.",
         "A strategy starts cold, chooses before it sees a period's outcomes, and picks only among "
         "acquirers that the log used for that segment then. Other payments count as no gain.",
         "It learns between periods only, and from no more outcomes than it would have caused. So "
         "moving away from an outage within minutes is not counted.",
-        "An acquirer's rate does not change with the volume sent to it. Fees are not counted.",
-        "The gain is in first attempts. Retries win back some declines in any case.",
+        "An acquirer's rate does not change with the volume sent to it.",
+        "Only first attempts are routed. Retries win back the same share of declines as in the "
+        "log, at the same fees.",
     ]
-    if log.left_out:
-        assumptions.append(f"Left out, as few rows share a value: {', '.join(log.left_out)}.")
     if strata.payments > MOST_TAUGHT:
         assumptions.append(f"Strategies learn from a sample of about {MOST_TAUGHT:,} outcomes.")
     if "probability" in log.mapping and not is_weighted:

@@ -1,61 +1,171 @@
-"""A strategy's gain over the log's own routing, out of sample and within strata.
+"""A configuration's gain over the log's own routing, out of sample and within strata.
 
 In each stratum the gain is the sum over acquirers of (payments moved there) * (rate seen there).
 The strategy chose before it saw those rates, so noise cancels out and is not counted as gain.
+
+For one acquirer in one stratum, with n attempts of amounts x and results y:
+
+    approvals   moved * sum(y) / n
+    revenue     (value moved) * sum(x y) / sum(x)
+    fees        moved * (decline fee + (approval fee - decline fee) * sum(y) / n)
+
+Each is linear in the results, which gives its variance.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import special
 
 from authroute.arrays.types import Array
-from authroute.lab.backtest.rehearsal import Rehearsal
-from authroute.lab.backtest.strata import Strata
+from authroute.config.schema import Config
+from authroute.lab.backtest.rehearsal import Cast, Choice, Rehearsal
+from authroute.lab.backtest.strata import VALUED, Strata
 from authroute.lab.backtest.weighting import Weighting
+from authroute.lab.backtest.worth import Worth
+from authroute.lab.earnings.figures import Money, Span
+from authroute.payments.reasons import Result
+from authroute.routing.controls.fees import charges
 from authroute.statistics.proportions import Z_95
 
 MOST_TAUGHT = 5_000_000  # a larger log is thinned, which can only understate a gain
 _PRIOR_ATTEMPTS = 10  # a small cell's variance leans on its stratum's rate
+_APPROVALS, _REVENUE, _FEES, _NET = _MEASURES = range(4)
+
+
+class Gain(NamedTuple):
+    approvals: Span  # at the first attempt
+    by_period: list[float]  # those so far
+    money: dict[str, Money]
+    net_points: Span | None
+    weighted: dict[str, Any] | None
+    # By segment and acquirer: the payments `moved` there. And by period too, where there was a
+    # choice: the `gain` of sending all of a `group` there, in the objective's terms.
+    moves: pl.DataFrame
+    choices: pl.DataFrame
 
 
 def estimate_gain(
-    strategy: str, strata: Strata, segments: Array, weighting: Weighting | None
-) -> dict[str, Any]:
-    rehearsal = Rehearsal(strategy, segments, min(MOST_TAUGHT / strata.payments, 1))
-    gains, variances, sizes = np.zeros((3, len(strata.periods)))
+    config: Config, strata: Strata, cast: Cast, worth: Worth, weighting: Weighting | None
+) -> Gain:
+    rehearsal = Rehearsal(config, cast, min(MOST_TAUGHT / strata.payments, 1))
+    shape = len(strata.periods), len(_MEASURES), len(worth.currencies)
+    gains, variances = np.zeros((2, *shape))
+    has_net = worth.has_fees & (worth.usual > 0)
+    unit = np.divide(1, worth.usual, out=np.zeros(len(has_net)), where=has_net)
+    moves = []
+    choices = []
     for number, (period, time) in enumerate(zip(strata.periods, strata.times, strict=True)):
         cells = period.filter("is_used")
         if weighting:
-            weighting.add(period, *rehearsal.weigh(weighting.menu(period), time))
-        chances = rehearsal.weigh(cells, time)[0]
-        total, pooled = (
-            cells.select(each.over("segment")).to_series().to_numpy()
-            for each in (
-                pl.col("attempts").sum(),
-                pl.col("approved").sum() / pl.col("attempts").sum(),
-            )
+            weighting.add(period, *rehearsal.weigh(weighting.menu(period), time)[:2])
+        choice = rehearsal.weigh(cells, time, is_routed=True)
+        terms = _Terms(cells, choice, cast, worth)
+        for measure, (gain, variance) in enumerate(terms.measures()):
+            gains[number, measure] = np.bincount(terms.currency, gain, shape[2])
+            variances[number, measure] = np.bincount(terms.currency, variance, shape[2])
+        moves.append(
+            cells.select("segment", "acquirer", moved=terms.moved).filter(cells["is_compared"])
         )
-        attempts = cells["attempts"].to_numpy()
+        whole = terms.whole_gains(unit if config.objective == "net-value" else None)
+        group = number * len(cast.segments) + pl.col("segment").cast(pl.Int64)
+        own = cells.select("acquirer", group=group, payments=terms.total, gain=whole)
+        choices.append(own.filter(cells["is_compared"] & pl.Series(choice.is_allowed)))
+        rehearsal.study(cells, choice.chances, choice.chances * terms.total, time)
+
+    sizes = np.array([period["attempts"].sum() for period in strata.periods], float)
+
+    def span(measure: int, weights: Array) -> Span:
+        own = gains[:, measure] @ weights
+        spread = variances[:, measure] @ weights**2
+        half = Z_95 * math.sqrt(spread.sum() * _dispersion(own, spread, sizes))
+        return Span.around(float(own.sum()), half)
+
+    money = {}
+    for place, currency in enumerate(worth.currencies):
+        only = 1.0 * (np.arange(shape[2]) == place)
+        is_known = {_REVENUE: worth.usual, _FEES: worth.has_fees, _NET: has_net}
+        revenue, fees, net = (
+            span(m, only) if known[place] else None for m, known in is_known.items()
+        )
+        if revenue or fees:
+            money[currency] = Money(
+                int(worth.payments[place]), revenue, fees, net, worth.paid[place]
+            )
+    return Gain(
+        span(_APPROVALS, np.ones(shape[2])),
+        gains[:, _APPROVALS].sum(axis=1).cumsum().tolist(),
+        money,
+        span(_NET, unit).times(100 / (worth.payments @ has_net)) if has_net.any() else None,
+        weighting.estimates() if weighting else None,
+        pl.concat(moves).group_by("segment", "acquirer").sum(),
+        pl.concat(choices),
+    )
+
+
+class _Terms:
+    """Of the formulas above, for each cell of one period."""
+
+    def __init__(self, cells: pl.DataFrame, choice: Choice, cast: Cast, worth: Worth) -> None:
+        segment = cells["segment"].to_numpy()
+        self._stratum = np.unique(segment, return_inverse=True)[1]
+        self._attempts = attempts = cells["attempts"].to_numpy()
         approved = cells["approved"].to_numpy()
-        moved = chances * total - attempts
-        rate = (approved + _PRIOR_ATTEMPTS * pooled) / (attempts + _PRIOR_ATTEMPTS)
-        spread = rate * (1 - rate) * total / np.maximum(total - 1, 1)
-        gains[number] = (moved * approved / attempts).sum()
-        variances[number] = (moved**2 * spread / attempts).sum()
-        sizes[number] = period["attempts"].sum()
-        rehearsal.study(cells, chances, chances * total, time)
-    half = Z_95 * math.sqrt(variances.sum() * _dispersion(gains, variances, sizes))
-    scale = 100 / strata.payments
-    return {
-        "gain_points": gains.sum() * scale,
-        "interval": [(gains.sum() - half) * scale, (gains.sum() + half) * scale],
-        "extra_approvals": round(gains.sum()),
-        "by_period": gains.cumsum().tolist(),
-        **({"weighted": weighting.estimates()} if weighting else {}),
-    }
+        value, won, squares = np.zeros((len(VALUED), len(cells)))
+        if VALUED[0] in cells.columns:
+            value, won, squares = (cells[name].to_numpy() for name in VALUED)
+        self.currency = worth.currency_of[segment]
+        self.total = self._in_stratum(attempts)
+        self.moved = choice.chances * self.total - attempts
+        self._rate = approved / attempts
+        pooled = self._in_stratum(approved) / self.total
+        steady = (approved + _PRIOR_ATTEMPTS * pooled) / (attempts + _PRIOR_ATTEMPTS)
+        self._spread = steady * (1 - steady) * self.total / np.maximum(self.total - 1, 1)
+
+        self._value = (1 - worth.recovered) * value
+        self._value_moved = choice.chances * self._in_stratum(self._value) - self._value
+        self._value_rate = np.divide(won, value, out=self._rate.copy(), where=value > 0)
+        self._lumpiness = np.divide(squares, value**2, out=1 / attempts, where=value > 0)
+        self._margin = worth.prices.margin
+
+        payments = cast.segments.take(segment)
+        acquirers = cast.acquirers[cells["acquirer"].to_numpy()]
+        declined = charges(worth.prices, payments, acquirers, Result.DECLINED)
+        declined += worth.retry_fees[self.currency]
+        self._fee_step = charges(worth.prices, payments, acquirers, Result.APPROVED) - declined
+        self._fee = declined + self._fee_step * self._rate
+
+    def measures(self) -> list[tuple[Array, Array]]:
+        """The gain and the variance of each."""
+        revenue = self._value_moved * self._value_rate
+        fees = self.moved * self._fee
+        at_stake = self.moved * self._fee_step
+        earned = self._margin * self._value_moved
+        net_squares = (
+            earned**2 * self._lumpiness + (at_stake - 2 * earned) * at_stake / self._attempts
+        )
+        return [
+            (self.moved * self._rate, self._spread * self.moved**2 / self._attempts),
+            (revenue, self._spread * self._value_moved**2 * self._lumpiness),
+            (fees, self._spread * at_stake**2 / self._attempts),
+            (self._margin * revenue - fees, self._spread * np.maximum(net_squares, 0)),
+        ]
+
+    def whole_gains(self, unit: Array | None) -> Array:
+        """If its whole stratum went there: in approvals, or given each currency's unit, net."""
+
+        def gain(sizes: Array, each: Array) -> Array:
+            return self._in_stratum(sizes) * each - self._in_stratum(sizes * each)
+
+        if unit is None:
+            return gain(self._attempts, self._rate)
+        net = self._margin * gain(self._value, self._value_rate) - gain(self._attempts, self._fee)
+        return net * unit[self.currency]
+
+    def _in_stratum(self, values: Array) -> Array:
+        return np.bincount(self._stratum, values)[self._stratum]
 
 
 def _dispersion(gains: Array, variances: Array, sizes: Array) -> float:

@@ -7,7 +7,7 @@ import polars as pl
 
 from authroute.arrays.types import Array
 from authroute.lab.backtest.strata import Strata
-from authroute.lab.logs.reader import Log
+from authroute.lab.logs.log import Log
 from authroute.lab.logs.roles import attribute_roles
 from authroute.lab.profile import traits_of
 from authroute.statistics.proportions import normal_below, two_proportion_z, wilson

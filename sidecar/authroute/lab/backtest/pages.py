@@ -1,18 +1,18 @@
 """A backtest as a page for a finance team, and as a few lines for a terminal."""
 
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from authroute import strategies
 from authroute.lab.backtest.analysis import Backtest
+from authroute.lab.earnings.telling import add_opening
 from authroute.lab.incidents import add_incidents
-from authroute.lab.page import COLOURS, VERDICTS, Page, label
+from authroute.lab.page import COLOURS, Page, Table, label
 from authroute.lab.profile import add_profile
 
 _MOST_PLOTTED = 16
-Table = tuple[list[str], list[list[str]]]
 
 
 def acquirer_table(figures: dict[str, Any]) -> Table:
@@ -23,18 +23,19 @@ def acquirer_table(figures: dict[str, Any]) -> Table:
 def gain_table(figures: dict[str, Any]) -> Table:
     rows = [
         [
-            f"{name} (default)" if name == strategies.DEFAULT else name,
+            f"{name} (judged)" if name == figures["strategy"] else name,
             f"{each['gain_points']:+.2f}",
             "{:+.2f} to {:+.2f}".format(*each["interval"]),
             f"{each['extra_approvals']:+,}",
+            *([] if each["net_points"] is None else [f"{each['net_points']:+.2f}"]),
         ]
         for name, each in figures["strategies"].items()
     ]
-    return ["strategy", "gain, points", "95% interval", "approvals"], rows
+    columns = ["strategy", "gain, points", "95% interval", "approvals at once", "after fees, %"]
+    return columns[: len(rows[0]) if rows else 0], rows
 
 
 def weighted_table(figures: dict[str, Any]) -> Table:
-    policies = {name: each.get("weighted") for name, each in figures["strategies"].items()}
     kinds = "ips", "snips", "doubly_robust"
     rows = [
         [
@@ -43,10 +44,47 @@ def weighted_table(figures: dict[str, Any]) -> Table:
             *(f"{each[k]:.2%} ± {each[f'{k}_interval'][1] - each[k]:.2%}" for k in kinds),
             f"{each['effective_sample_size']:,.1f}",
         ]
-        for name, each in (policies | {"even split": figures["even_split"]}).items()
-        if each
+        for name, each in _weighted(figures).items()
+        if not each["refused"]
     ]
     return ["policy", "logged", "IPS", "self-normalised", "doubly robust", "effective size"], rows
+
+
+def refusals(figures: dict[str, Any]) -> list[str]:
+    refused = {
+        name: each["refused"] for name, each in _weighted(figures).items() if each["refused"]
+    }
+    return [
+        f"No estimate for {name} from the probabilities: {why}." for name, why in refused.items()
+    ]
+
+
+def warnings(figures: dict[str, Any]) -> list[str]:
+    return [
+        f"'{each['column']}' is not mapped, and predicts both the routing and the result: it "
+        f"could make an acquirer look {each['points']:.1f} points better. If it was known before "
+        f"routing, add --column 'attributes.extra{number}={each['column']}'. If not, "
+        f"--ignore-column '{each['column']}'."
+        for number, each in enumerate(figures["confounders"][:3], 1)
+    ]
+
+
+def notes(figures: dict[str, Any]) -> str:
+    lines = [
+        f"{figures['compared_share']:.0%} of payments could be compared; the rest add nothing."
+    ]
+    if recovered := figures["recovered_share"]:
+        lines.append(f"Retries won back {recovered:.0%} of declines anyway, which is taken off.")
+    if not any(each["fees"] for each in figures["earnings"]["money"].values()):
+        lines.append("Fees are not counted: give them with --config.")
+    return " ".join(lines)
+
+
+def _weighted(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    policies = {name: each.get("weighted") for name, each in figures["strategies"].items()}
+    return {
+        n: each for n, each in (policies | {"even split": figures["even_split"]}).items() if each
+    }
 
 
 def _rate_cells(each: dict[str, Any]) -> list[str]:
@@ -56,30 +94,28 @@ def _rate_cells(each: dict[str, Any]) -> list[str]:
 
 def backtest_page(name: str, result: Backtest, reading: list[str]) -> Page:
     figures = result.figures
-    page = Page(
-        f"Backtest of {name}", "An estimate from past payments, not a measurement of live routing."
+    only = f" Only payments where {figures['selection']}." if figures["selection"] else ""
+    page = Page(f"Backtest of {name}", f"An estimate from past payments, not a measurement.{only}")
+    add_opening(
+        page, figures, "approved at the first attempt", figures["earnings"] and notes(figures)
     )
-    title, tone = VERDICTS[figures["verdict"]]
-    page.headline(title, f"{figures['reason'][0].upper()}{figures['reason'][1:]}.", tone)
-    page.figures(
-        {
-            "payments": f"{figures['payments']:,}",
-            "acquirers": str(len(figures["acquirers"])),
-            "of payments can be compared": f"{figures['compared_share']:.0%}",
-        }
-    )
+    if lines := warnings(figures):
+        page.section("What may bias this")
+        page.bullets(lines)
     if figures["strategies"]:
+        _add_progress(page, figures)
+    _add_acquirers(page, figures)
+    add_incidents(page, figures["incidents"])
+    if len(figures["strategies"]) > 1:
         _add_gains(page, figures)
     if figures["even_split"]:
         page.section(
             "From the logged probabilities",
-            "Approval rates, with 95% intervals. Trust them only where the effective size is "
-            "large.",
+            "Approval rates, with 95% intervals, where the log can support them.",
         )
         page.table(*weighted_table(figures))
-    _add_acquirers(page, figures)
+        page.bullets(refusals(figures))
     _add_segments(page, figures)
-    add_incidents(page, figures["incidents"])
     if result.profile:
         add_profile(page, *result.profile)
     page.section("What this assumes")
@@ -89,24 +125,27 @@ def backtest_page(name: str, result: Backtest, reading: list[str]) -> Page:
     return page
 
 
+def _add_progress(page: Page, figures: dict[str, Any]) -> None:
+    if ends := list(map(datetime.fromisoformat, figures["period_ends"])):
+        with page.plot(
+            "Extra approvals at the first attempt so far, as it learns", height=2.4
+        ) as axes:
+            axes.plot(ends, [0, *figures["strategies"][figures["strategy"]]["by_period"]])
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+
+
 def _add_gains(page: Page, figures: dict[str, Any]) -> None:
     page.section(
         "What each strategy would have gained",
-        "Over the routing in the log, in points of first-attempt approval rate. The verdict is the "
-        "default strategy's alone: the best of many estimates is partly luck.",
+        "Over the routing in the log, in points of first-attempt approval rate. The verdict is on "
+        "one alone, as the best of many estimates is partly luck. The others keep to the rules, "
+        "but weigh no fees or contracts.",
     )
     gains = figures["strategies"]
-    with page.plot(
-        "Gains with 95% intervals, and the default strategy's as it learns", 1, 2, 3.6
-    ) as axes:
-        _whiskers(
-            axes[0],
-            {name: (each["gain_points"], *each["interval"]) for name, each in gains.items()},
-        )
-        axes[0].axvline(0, color=COLOURS[-2], linewidth=0.8)
-        axes[0].set_xlabel("points")
-        axes[1].plot([0, *gains[strategies.DEFAULT]["by_period"]])
-        axes[1].set(xlabel="period", ylabel="extra approvals so far")
+    with page.plot("Gains with 95% intervals", height=0.9 + 0.22 * len(gains)) as axes:
+        _whiskers(axes, {name: (e["gain_points"], *e["interval"]) for name, e in gains.items()})
+        axes.axvline(0, color=COLOURS[-2], linewidth=0.8)
+        axes.set_xlabel("points")
     page.table(*gain_table(figures))
 
 

@@ -1,45 +1,99 @@
-"""A strategy going through a log. It chooses before it sees a period's outcomes."""
+"""A configuration going through a log. It chooses before it sees a period's outcomes."""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from authroute.arrays.catalogue import Tables
 from authroute.arrays.types import Array
-from authroute.config.schema import Config
+from authroute.config.schema import Acquirer, Config, Rule
 from authroute.payments.batches import DECISION
-from authroute.payments.reasons import Result
+from authroute.payments.reasons import Constraint, Group, Reason, Result
 from authroute.payments.records import OPTION, OUTCOME
-from authroute.routing.router import Router
+from authroute.routing.draw import draw
+from authroute.routing.router import CONTRACT_STEP, Router
 
 _LESSON = 65_536
 
 
+class Cast(NamedTuple):
+    """A log's segments and acquirers, as a Router knows them."""
+
+    segments: Array
+    acquirers: Array
+
+
+class Choice(NamedTuple):
+    """For each cell. Where nobody is allowed, or routing is off, the log's own routing stands."""
+
+    chances: Array
+    rates: Array
+    is_allowed: Array
+
+
+def with_strategy(config: Config, strategy: str) -> Config:
+    """Only its restrictions are kept, as other strategies weigh no fees or contracts."""
+    if strategy == config.strategy:
+        return config
+    kept = {"name", "match", "allow", "deny", "order", "mode"}
+    rules = [
+        {name: getattr(rule, name) for name in kept & rule.model_fields_set}
+        for rule in config.rules
+    ]
+    return Config(
+        strategy=strategy,
+        mode=config.mode,
+        margin_percent=config.margin_percent,
+        rules=tuple(Rule(**rule) for rule in rules),
+        acquirers={name: Acquirer(fees=own.fees) for name, own in config.acquirers.items()},
+    )
+
+
 class Rehearsal:
-    def __init__(self, strategy: str, segments: Array, taught_share: float) -> None:
-        self._router = Router(Config(strategy=strategy), Tables(6 * len(segments) + 1000))
-        self._segments = segments
+    def __init__(self, config: Config, cast: Cast, taught_share: float) -> None:
+        self._router = Router(config, Tables(6 * len(cast.segments) + 10_000))
+        policies = self._router.policies.rows  # as if fully rolled out
+        policies["group"][policies["group"] == Group.SHADOW] = Group.LIVE
+        policies["live_share"] = 1
+        policies["holdout_share"] = 0
+        self._cast = cast
         self._taught_share = taught_share
         self._rng = np.random.default_rng(0)
 
-    def weigh(self, cells: pl.DataFrame, time: float) -> tuple[Array, Array]:
-        """Each cell's chance within its segment, and its estimated rate. Cells come sorted."""
+    def weigh(self, cells: pl.DataFrame, time: float, is_routed: bool = False) -> Choice:
+        """Cells come sorted. Those that are routed count towards contracts."""
         segment = cells["segment"].to_numpy()
         own, first, stratum, sizes = np.unique(segment, True, True, True)
         place = np.arange(len(segment)) - first[stratum]
-        payments = self._segments[own]
+        payments = self._cast.segments[own]
         payments["candidates"] = sizes
         payments["time"] = time
-        options = np.zeros((len(own), sizes.max(initial=1)), OPTION)
-        options["acquirer"][stratum, place] = cells["acquirer"].to_numpy() + 1
-        self._router.weigh(payments, options, np.zeros(len(own), DECISION))
-        return options["chance"][stratum, place], options["rate"][stratum, place].astype(float)
+        offered = np.zeros((len(own), sizes.max(initial=1)), OPTION)
+        offered["acquirer"][stratum, place] = self._cast.acquirers[cells["acquirer"].to_numpy()]
+        options = offered.copy()
+        decisions = np.zeros(len(own), DECISION)
+        self._router.weigh(payments.copy(), options, decisions)
+        options[stratum, options["offered_at"][stratum, place]] = options[stratum, place]
+        chances = options["chance"]
+        logged = 1 / sizes[stratum]
+        if is_routed:
+            totals = np.bincount(stratum, cells["attempts"].to_numpy())
+            logged = cells["attempts"].to_numpy() / totals[stratum]
+            if len(self._router.contracts):
+                chances = self._under_contracts(payments, offered, totals, chances)
+        is_left = ((decisions["length"] == 0) | (decisions["reason"] == Reason.OFF))[stratum]
+        return Choice(
+            np.where(is_left, logged, chances[stratum, place]),
+            np.nan_to_num(options["rate"][stratum, place].astype(float)),
+            (options["constraint"][stratum, place] < Constraint.NOT_ALLOWED) & ~is_left,
+        )
 
     def study(self, cells: pl.DataFrame, chances: Array, wanted: Array, time: float) -> None:
         """It sees an acquirer's outcomes only up to the number that it would have sent there."""
         attempts = cells["attempts"].to_numpy()
         approved = cells["approved"].to_numpy()
-        seen = np.minimum(wanted, attempts) * self._taught_share
-        seen = np.minimum(seen + self._rng.random(len(seen)), attempts).astype(np.int64)
+        seen = np.minimum(self._thinned(np.minimum(wanted, attempts)), attempts)
         wins = self._rng.hypergeometric(
             np.minimum(approved, 10**9 - 1), np.minimum(attempts - approved, 10**9 - 1), seen
         )
@@ -47,12 +101,12 @@ class Rehearsal:
         has_won = np.arange(len(cell)) - (seen.cumsum() - seen)[cell] < wins[cell]
         order = self._rng.permutation(len(cell))
         segment = cells["segment"].to_numpy()
-        acquirer = cells["acquirer"].to_numpy() + 1
+        acquirer = self._cast.acquirers[cells["acquirer"].to_numpy()]
         offered = np.bincount(segment).astype(np.uint8)
         for start in range(0, len(order), _LESSON):
             rows = order[start : start + _LESSON]
             own = cell[rows]
-            payments = self._segments.take(segment[own])
+            payments = self._cast.segments.take(segment[own])
             outcomes = np.zeros(len(own), OUTCOME)
             payments["advised"] = outcomes["acquirer"] = acquirer[own]
             payments["time"] = outcomes["time"] = time
@@ -61,3 +115,25 @@ class Rehearsal:
             outcomes["result"] = np.where(has_won[rows], Result.APPROVED, Result.DECLINED)
             outcomes["teaches"] = True
             self._router.learn(payments, outcomes)
+
+    def _thinned(self, counts: Array) -> Array:
+        return (counts * self._taught_share + self._rng.random(len(counts))).astype(np.int64)
+
+    def _under_contracts(
+        self, kinds: Array, offered: Array, totals: Array, chances: Array
+    ) -> Array:
+        """A contract's price moves with every few payments, so they are routed one by one."""
+        order = self._rng.permutation(np.repeat(np.arange(len(kinds)), self._thinned(totals)))
+        firsts = np.zeros(offered.shape)
+        for start in range(0, len(order), CONTRACT_STEP):
+            own = order[start : start + CONTRACT_STEP]
+            payments = kinds.take(own)
+            payments["id"] = self._rng.integers(2**63, size=len(own))
+            options = offered.take(own, axis=0)
+            decisions = np.zeros(len(own), DECISION)
+            self._router.weigh(payments, options, decisions)
+            draw(payments, options, decisions)
+            self._router.count_shares(payments)
+            np.add.at(firsts, (own, decisions["order"] & np.uint64(15)), 1)
+        routed = firsts.sum(axis=1, keepdims=True)
+        return np.where(routed > 0, firsts / np.maximum(routed, 1), chances)

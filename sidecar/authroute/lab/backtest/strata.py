@@ -10,21 +10,23 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.reader import Log
+from authroute.lab.logs.log import Log
 from authroute.payments.fields import MAX_OPTIONS
 
 _PERIODS = (128, 64, 32, 16, 8)
-_KEPT = 0.8  # of the comparisons that the longest periods allow
+_KEPT = 0.8  # of the alternatives that the longest periods allow
 # An acquirer needs one of these to count as used.
 _LEAST_SHARE = 0.02
 _LEAST_ATTEMPTS = 30
 _KEYS = ["segment", "acquirer"]
+VALUED = ("value", "approved_value", "value_squares")
 WEIGHTED = ("weight", "weighted_wins", "squares", "squared_wins")
 
 
 class Strata(NamedTuple):
     """Each period has a row per segment and acquirer, sorted: `attempts`, `approved`, whether the
-    acquirer `is_used` enough, and `is_compared`; with probabilities, also the WEIGHTED sums."""
+    acquirer `is_used` enough, and `is_compared`; with probabilities, also the WEIGHTED sums, and
+    with amounts the VALUED ones."""
 
     periods: list[pl.DataFrame]
     times: list[float]
@@ -34,6 +36,15 @@ class Strata(NamedTuple):
     @property
     def compared(self) -> int:
         return sum(int(each.filter("is_compared")["attempts"].sum()) for each in self.periods)
+
+    @property
+    def alternatives(self) -> int:
+        """The other acquirers that each payment can be compared at, added up."""
+        others = pl.col("is_used").sum().over("segment") - 1
+        each_period = (
+            p.filter("is_used").select(pl.col("attempts") * others) for p in self.periods
+        )
+        return sum(int(each["attempts"].sum()) for each in each_period)
 
 
 def stratify(log: Log, is_first: Array) -> Strata:
@@ -54,10 +65,10 @@ def stratify(log: Log, is_first: Array) -> Strata:
         size = -(-len(finest) // count)
         joined = (_summed(pl.concat(finest[p : p + size])) for p in range(0, len(finest), size))
         strata = _strata(list(map(_marked, joined)), (starts[::size] / 1000).tolist(), True)
-        if strata.compared < least:
+        if strata.alternatives < least:
             break
         chosen = strata
-        least = least or _KEPT * strata.compared
+        least = least or _KEPT * strata.alternatives
     assert chosen
     return chosen
 
@@ -74,11 +85,8 @@ def _strata(periods: list[pl.DataFrame], times: list[float], is_by_time: bool) -
 def _frame(log: Log, rows: Array) -> pl.DataFrame:
     frame = pl.DataFrame({name: log.rows[name][rows] for name in (*_KEYS, "attempts", "approved")})
     frame = frame.cast({"attempts": pl.Int64, "approved": pl.Int64})
-    return (
-        frame.with_columns(probability=log.rows["probability"][rows])
-        if "probability" in log.rows
-        else frame
-    )
+    optional = [name for name in ("probability", "amount_minor") if name in log.rows]
+    return frame.with_columns(pl.Series(name, log.rows[name][rows]) for name in optional)
 
 
 def _summed(frame: pl.DataFrame) -> pl.DataFrame:
@@ -87,6 +95,14 @@ def _summed(frame: pl.DataFrame) -> pl.DataFrame:
         counts = (pl.col("attempts"), pl.col("approved"))
         sums = (count / chance**power for power in (1, 2) for count in counts)
         frame = frame.with_columns(**dict(zip(WEIGHTED, sums, strict=True))).drop("probability")
+    if "amount_minor" in frame.columns:
+        amount = pl.col("amount_minor").cast(pl.Float64)
+        valued = (
+            amount * pl.col("attempts"),
+            amount * pl.col("approved"),
+            amount**2 * pl.col("attempts"),
+        )
+        frame = frame.with_columns(**dict(zip(VALUED, valued, strict=True))).drop("amount_minor")
     return frame.group_by(_KEYS).sum()
 
 

@@ -10,6 +10,10 @@ from authroute.arrays.types import Array
 from authroute.lab.backtest.strata import WEIGHTED, Strata
 from authroute.statistics.proportions import Z_95
 
+_LEAST_EFFECTIVE = 200
+_LEAST_SLACK = 0.005  # of the mean weight about 1
+_MOST_SLACK = 0.1
+
 
 def find_menus(strata: Strata, segments: pl.DataFrame) -> pl.DataFrame:
     """The acquirers taken as eligible in each segment: all that its merchant and country used."""
@@ -71,11 +75,24 @@ class Weighting:
             ),
             "doubly_robust": (dr, (robust_squares / count - dr**2) / count),
         }
-        estimates: dict[str, Any] = {"logged": approved / count}
+        effective = weight**2 / max(squares, 1e-300)
+        estimates: dict[str, Any] = {"logged": approved / count, "effective_sample_size": effective}
+        if refusal := _refusal(count, weight / count, effective):
+            return estimates | dict.fromkeys(variances) | {"refused": refusal}
         for name, (value, variance) in variances.items():
             half = Z_95 * math.sqrt(max(variance, 0))
             estimates |= {name: value, f"{name}_interval": [value - half, value + half]}
-        return estimates | {"effective_sample_size": weight**2 / max(squares, 1e-300)}
+        return estimates | {"refused": None}
+
+
+def _refusal(count: float, mean_weight: float, effective: float) -> str:
+    """If the log gave every choice of the policy a fair chance, the weights average 1."""
+    if effective < _LEAST_EFFECTIVE:
+        return f"it would rest on only {effective:,.0f} payments' worth"
+    error = mean_weight * math.sqrt(max(1 / effective - 1 / count, 0))
+    if abs(mean_weight - 1) > min(max(2.6 * error, _LEAST_SLACK), _MOST_SLACK):
+        return f"the log seldom or never tried its choices (the weights average {mean_weight:.2f})"
+    return ""
 
 
 def even_split(strata: Strata, menus: pl.DataFrame) -> dict[str, Any]:

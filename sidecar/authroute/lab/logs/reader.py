@@ -1,62 +1,26 @@
-"""From a file to compact arrays. Every row is used or is counted under a reason."""
+"""From a file to its attempts. Every row is used, or is counted under a cause."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.roles import LogError, attribute_roles, find_roles, plain
-from authroute.lab.logs.sources import open_source, reading
-from authroute.lab.logs.times import DateOrder, TimeReader, find_date_order
-from authroute.lab.logs.values import Status, Statuses, Vocabulary, count_reader, fractions, lookup
-from authroute.payments.attributes import MAX_ATTRIBUTES, PREFIX, USUAL_NAMES
-from authroute.payments.fields import KEY_FIELDS
+from authroute.lab.logs import stages
+from authroute.lab.logs.amounts import unit_of_amounts
+from authroute.lab.logs.columns import NO_TIME, Columns
+from authroute.lab.logs.log import Hints, Log
+from authroute.lab.logs.meanings import Answers, Meaning, Taken, judge_operations, judge_statuses
+from authroute.lab.logs.roles import LogError, find_roles, unit_of
+from authroute.lab.logs.skips import Sieve
+from authroute.lab.logs.sources import LINE, open_source, reading
+from authroute.lab.logs.times import TimeReader, find_date_order
+from authroute.payments.fields import Kind
+from authroute.payments.iso import decimals_of, spellings
 
-MAX_ACQUIRERS = 1000
-# An attribute with more values than both of these is an id, and would leave no two rows alike.
-_MOST_VALUES = 200
-_MOST_VALUES_PER_ROW = 0.1
-_TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum")
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user has said about the file."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    approved_values: Sequence[str] = ()
-    date_order: DateOrder | None = None
-    sheet: str | None = None
-
-
-@dataclass
-class Log:
-    # segment, acquirer, attempts and approved; if mapped, time (ms), probability and attempt,
-    # digests of id and amount, and amount_minor where the header says that it is that.
-    rows: dict[str, Array]
-    segments: pl.DataFrame  # the mapped KEY_FIELDS and attributes, by role, as text
-    acquirers: list[str]
-    mapping: dict[str, str]
-    approved_values: list[str]  # empty for rows of counts
-    has_counts: bool
-    rows_read: int
-    skipped: Counter[str]
-    skipped_counts: tuple[int, int]  # the attempts and approvals in skipped rows, where known
-    ids: pl.Series | None
-    left_out: list[str]  # the headers of attributes that are all but unique
-
-    @property
-    def rows_used(self) -> int:
-        return len(self.rows["segment"])
-
-    def fields(self) -> dict[str, list[str]]:
-        """Each segment's texts, by a payment's field or `attributes.NAME`."""
-        texts = self.segments.to_dict(as_series=False)
-        return {PREFIX + role if role in USUAL_NAMES else role: texts[role] for role in texts}
+_MOST_UNDER_WAY = 0.15  # of the rows, in an export that has one for each attempt
+_MOST_LEAK = 0.2  # between the shares of approvals and of declines that have no amount
 
 
 def read_log(
@@ -77,11 +41,15 @@ def read_log(
         if "time" in roles and not order:
             order = find_date_order(frame["time"] for frame, _ in chunks("time"))
         headers = {role: source.headers[index] for role, index in roles.items()}
-        reader = _Reader(headers, hints, TimeReader(order or "dmy"), keep_ids)
+        columns = Columns(headers, hints, TimeReader(order or "dmy", hints.time_zone), keep_ids)
         for frame, done in chunks(*roles):
-            reader.add(frame)
+            columns.add(frame)
             on_progress(done)
-    return reader.finish()
+    if not (rows := columns.take_rows()) or not len(rows[LINE]):
+        raise LogError("there are no usable rows")
+    log = _attempts(columns, rows, hints)
+    _settle_money(log, hints)
+    return log
 
 
 def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
@@ -93,198 +61,122 @@ def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
         trimmed = pl.col(name).cast(pl.String).str.strip_chars(' \t\r\n\u00a0"')
         return pl.when(trimmed != "").then(trimmed)
 
-    tidy = frame.select(text(role, name).alias(role) for role, name in columns.items())
-    return tidy.filter(pl.any_horizontal(pl.all().is_not_null()))
+    tidy = frame.select(LINE, *(text(role, name).alias(role) for role, name in columns.items()))
+    return tidy.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
 
 
-class _Reader:
-    def __init__(self, headers: dict[str, str], hints: Hints, times: TimeReader, keep_ids: bool):
-        self._headers = headers
-        self._hints = hints
-        self._times = times
-        self._keep_ids = keep_ids
-        self._fields = [role for role in KEY_FIELDS if role in headers] + attribute_roles(headers)
-        self._left_out: list[str] = []
-        self._words = {role: Vocabulary(role) for role in ("acquirer", *self._fields)}
-        self._statuses = Statuses(headers.get("approved", ""), hints.approved_values)
-        self._count: Callable[[str], int] | None = None
-        self._has_statuses = True
-        self._parts: dict[str, list[Array]] = {}
-        self._segments = pl.DataFrame()
-        self._ids: list[pl.Series] = []
-        self._read = 0
-        self._skipped = Counter[str]()
-        self._skipped_counts = np.zeros(2, np.int64)
-
-    def add(self, frame: pl.DataFrame) -> None:
-        if frame.is_empty():
-            return
-        if not self._read:
-            self._choose_counts(frame)
-            self._choose_attributes(frame)
-        self._read += frame.height
-        frame = self._drop(frame, self._is_header_or_total(frame), "a repeated header or a total")
-        rows = {"acquirer": self._numbers(frame, "acquirer").astype(np.int16) - 1}
-        if len(self._words["acquirer"].names) > MAX_ACQUIRERS + 1:
-            raise LogError(
-                f"'{self._headers['acquirer']}' has over {MAX_ACQUIRERS} different values, so it "
-                "cannot be the acquirer. Name the right column with --column acquirer=HEADER"
-            )
-        faults = self._read_results(frame, rows) | {"no acquirer": rows["acquirer"] < 0}
-        if "time" in self._headers:
-            times = self._times.read(self._time_texts(frame))
-            faults["no readable time"] = times.is_null().to_numpy()
-            rows["time"] = times.fill_null(0).to_numpy()
-        if "probability" in self._headers:
-            rows["probability"] = fractions(frame["probability"])
-        if "attempt" in self._headers:
-            rows["attempt"] = (
-                lookup(frame["attempt"], count_reader(["0"]), pl.Int32)
-                .clip(0, 255)
-                .astype(np.uint8)
-            )
-        if plain(self._headers.get("amount", "")) == "amountminor":
-            rows["amount_minor"] = (
-                frame["amount"].cast(pl.Int64, strict=False).fill_null(0).clip(0).to_numpy()
-            )
-        for role in {"id", "amount"} & self._headers.keys():
-            rows[role] = (frame[role].hash() * frame[role].is_not_null().cast(pl.UInt64)).to_numpy()
-        is_used = np.ones(frame.height, bool)
-        for reason, is_faulty in faults.items():
-            self._skipped[reason] += int((is_used & is_faulty).sum())
-            if reason in ("no acquirer", "no readable time"):
-                self._skipped_counts += [
-                    rows[k][is_used & is_faulty].sum() for k in ("attempts", "approved")
-                ]
-            is_used &= ~is_faulty
-        rows["segment"] = self._segment_numbers(frame)
-        for name, values in rows.items():
-            self._parts.setdefault(name, []).append(values[is_used])
-        if self._keep_ids and "id" in self._headers:
-            self._ids.append(frame["id"].filter(is_used))
-
-    def finish(self) -> Log:
-        rows = {name: np.concatenate(self._parts.pop(name)) for name in list(self._parts)}
-        if not len(rows.get("segment", ())):
-            reasons = ", ".join(f"{n:,} with {reason}" for reason, n in (+self._skipped).items())
-            raise LogError(f"there are no usable rows{': ' if reasons else ''}{reasons}")
-        if self._skipped["no readable time"] > self._read / 2:
-            raise LogError(
-                f"most values of '{self._headers['time']}' cannot be read as times. Write them "
-                "like "
-                "2027-01-31 14:05:00, name another column with --column time=HEADER, or none with "
-                "--column time="
-            )
-        segments = {r: pl.Series(self._words[r].names)[self._segments[r]] for r in self._fields}
-        return Log(
-            rows,
-            pl.DataFrame(segments or {"merchant": [""]}),
-            self._words["acquirer"].names[1:],
-            self._headers,
-            sorted(self._statuses.seen[Status.APPROVED]),
-            self._count is not None,
-            self._read,
-            +self._skipped,
-            (int(self._skipped_counts[0]), int(self._skipped_counts[1])),
-            pl.concat(self._ids) if self._ids else None,
-            self._left_out,
+def _attempts(columns: Columns, rows: dict[str, Array], hints: Hints) -> Log:
+    sieve = Sieve(rows[LINE], columns.skips)
+    answers = Answers(hints.approved_values, hints.declined_values, hints.no_attempt_values)
+    values = _skip_other_operations(columns, rows, answers, sieve)
+    meaning = np.zeros(0, np.int8)
+    if columns.has_statuses:
+        counts = np.bincount(rows["status"][sieve.is_used], minlength=len(columns.statuses.texts))
+        meanings, taken = judge_statuses(columns.statuses, counts, answers)
+        values = taken + values
+        meaning = meanings[rows["status"]]
+        rows["approved"] = rows["attempts"] * (meaning >= Meaning.APPROVED)
+        sieve.skip("no result", meaning == Meaning.MISSING)
+        sieve.skip("never reaching an acquirer", meaning == Meaning.NO_ATTEMPT)
+        sieve.skip("no final result", meaning == Meaning.NOT_FINAL)
+    if columns.has_counts:
+        sieve.skip("unreadable counts", (rows["attempts"] < 0) | (rows["approved"] < 0))
+        sieve.skip("more approvals than attempts", rows["approved"] > rows["attempts"])
+        sieve.skip("no attempts", rows["attempts"] == 0)
+    unplaced = sieve.skip("no acquirer", rows["acquirer"] < 0)
+    if "time" in rows:
+        unplaced = np.concatenate([unplaced, _skip_timeless(columns, rows, sieve)])
+    attempts, approved = (int(rows[name][unplaced].sum()) for name in ("attempts", "approved"))
+    if not columns.has_counts and sieve.is_used.any():
+        _skip_echoes(columns, rows, meaning, sieve, hints)
+    if not sieve.is_used.any():
+        causes = ", ".join(
+            f"{n:,} skipped for {cause}" for cause, n in columns.skips.counts.items()
         )
+        raise LogError(f"there are no usable rows: {causes}")
+    rows.pop("status", None)
+    return Log(
+        rows={name: rows.pop(name)[sieve.is_used] for name in list(rows)},
+        segments=columns.segments(),
+        acquirers=columns.acquirers,
+        mapping=columns.headers,
+        values=values,
+        has_counts=columns.has_counts,
+        rows_read=columns.rows_read,
+        skips=columns.skips,
+        skipped_counts=(attempts, approved),
+        ids=pl.concat(columns.ids).filter(sieve.is_used) if columns.ids else None,
+        remarks=columns.remarks,
+    )
 
-    def _drop(self, frame: pl.DataFrame, is_dropped: pl.Series, reason: str) -> pl.DataFrame:
-        self._skipped[reason] += int(is_dropped.sum())
-        return frame.filter(~is_dropped)
 
-    def _is_header_or_total(self, frame: pl.DataFrame) -> pl.Series:
-        header = plain(self._headers["acquirer"])
-        is_odd = lookup(frame["acquirer"], lambda t: plain(t) in (header, *_TOTALS), pl.Boolean)
-        for role in {"time", "id", *self._fields} & self._headers.keys():
-            if frame[role].dtype == pl.String:
-                is_total = (
-                    frame[role].str.contains(r"(?i)^(grand |sub)?totals?:?$").fill_null(False)
-                )
-                is_odd = is_odd | (is_total & frame["acquirer"].is_null()).to_numpy()
-        return pl.Series(is_odd)
+def _skip_other_operations(
+    columns: Columns, rows: dict[str, Array], answers: Answers, sieve: Sieve
+) -> list[Taken]:
+    if "operation" not in rows:
+        return []
+    operation = rows.pop("operation")
+    counts = np.bincount(operation, minlength=len(columns.operations.texts))
+    is_attempt, taken = judge_operations(columns.operations, counts, answers)
+    sieve.skip("being a capture, a refund or the like", ~is_attempt[operation])
+    return taken
 
-    def _choose_attributes(self, frame: pl.DataFrame) -> None:
-        for role in attribute_roles(self._headers):
-            if frame[role].n_unique() > max(_MOST_VALUES, _MOST_VALUES_PER_ROW * frame.height):
-                self._fields.remove(role)
-                self._left_out.append(self._headers.pop(role))
-        if len(kept := attribute_roles(self._headers)) > MAX_ATTRIBUTES:
-            raise LogError(
-                f"{len(kept)} columns are attributes, and a payment has {MAX_ATTRIBUTES} at most. "
-                f"Leave some out, as with --column {kept[0]}="
-            )
 
-    def _choose_counts(self, frame: pl.DataFrame) -> None:
-        """A column called `total` makes rows of counts only beside a count of approvals."""
-        if "attempts" not in self._headers:
-            return
-        texts = frame["rate" if "rate" in self._headers else "approved"].drop_nulls().head(10_000)
-        numbers = [count_reader(["0"])(text) for text in texts.unique()]
-        is_sure = (
-            "attempts" in self._hints.columns
-            or "rate" in self._headers
-            or max(numbers, default=0) > 1
+def _skip_timeless(columns: Columns, rows: dict[str, Array], sieve: Sieve) -> Array:
+    skipped = sieve.skip("no readable time", rows["time"] == NO_TIME)
+    if len(skipped) > sieve.is_used.sum():
+        raise LogError(
+            f"most values of '{columns.headers['time']}' cannot be read as times, as on line "
+            f"{rows[LINE][skipped[0]]}. Write them like 2027-01-31 14:05:00, name another column "
+            "with --column time=HEADER, or none with --column time="
         )
-        if not is_sure:
-            raise LogError(
-                f"does each row stand for '{self._headers['attempts']}' attempts? If so, add "
-                f"--column 'attempts={self._headers['attempts']}'; if not, add --column attempts="
-            )
-        self._count = count_reader(frame["attempts"].drop_nulls().head(10_000))
-        self._has_statuses = "rate" not in self._headers and (
-            bool(self._hints.approved_values) or max(numbers, default=0) < 0
+    return skipped
+
+
+def _skip_echoes(
+    columns: Columns, rows: dict[str, Array], meaning: Array, sieve: Sieve, hints: Hints
+) -> None:
+    """Rows that are of an attempt which another row already stands for."""
+    if not hints.keep_repeats:
+        stages.skip_repeats(rows, sieve)
+    if "id" in rows:
+        stages.skip_later_stages(rows, meaning, sieve, columns.headers["id"])
+    elif (meaning == Meaning.NOT_FINAL).mean() > _MOST_UNDER_WAY and Meaning.LATER in meaning:
+        raise LogError(
+            "this seems to have a row for each stage of a payment, and no column says which rows "
+            "belong together. Name it with --column id=HEADER"
         )
+    if "amount" in rows:
+        is_negative = sieve.is_used & (rows["amount"] < 0)
+        if is_negative.sum() < sieve.is_used.sum() / 2:  # or else that is how it writes a sale
+            sieve.skip("a negative amount", is_negative)
+        if "id" in rows:
+            stages.fill_amounts(rows)
 
-    def _read_results(self, frame: pl.DataFrame, rows: dict[str, Array]) -> dict[str, Array]:
-        attempts = np.ones(frame.height, np.int32)
-        if self._count:
-            attempts = lookup(frame["attempts"], self._count, pl.Int32)
-        faults: dict[str, Array] = {}
-        if "rate" in self._headers:
-            rates = fractions(frame["rate"])
-            rates = rates / 100 if np.nanmax(rates, initial=0) > 1 else rates
-            rows["rate"] = rates
-            approved = np.nan_to_num(rates * attempts, nan=-1).round()
-        elif self._count and not self._has_statuses:
-            approved = lookup(frame["approved"], self._count, pl.Int32)
-        else:
-            status = lookup(frame["approved"], self._statuses.status, pl.Int8)
-            faults = {
-                "no result": status == Status.MISSING,
-                "no final result": status == Status.NOT_FINAL,
-            }
-            approved = attempts * (status == Status.APPROVED)
-        if self._count:
-            faults["unreadable counts"] = (attempts < 0) | np.less(approved, 0)
-            faults["more approvals than attempts"] = np.greater(approved, attempts)
-            faults["no attempts"] = attempts == 0
-        dtype = np.int32 if self._count else np.int8
-        rows["attempts"] = attempts.astype(dtype)
-        rows["approved"] = approved.astype(dtype)
-        return faults
 
-    def _time_texts(self, frame: pl.DataFrame) -> pl.Series:
-        if "time_of_day" not in self._headers:
-            return frame["time"]
-        clock = pl.col("time_of_day").str.extract(r"(\d{1,2}:\d\d.*)")
-        day = pl.col("time").cast(pl.String).str.strip_suffix(" 00:00:00")
-        return frame.select(pl.concat_str(day, clock, separator=" ", ignore_nulls=True)).to_series()
-
-    def _numbers(self, frame: pl.DataFrame, role: str) -> Array:
-        return lookup(frame[role], self._words[role].number, pl.Int32)
-
-    def _segment_numbers(self, frame: pl.DataFrame) -> Array:
-        """Segments are numbered as they first appear."""
-        if not self._fields:
-            return np.zeros(frame.height, np.int32)
-        own = pl.DataFrame({role: self._numbers(frame, role) for role in self._fields})
-        own = own.with_columns(digest=own.hash_rows())
-        new = own.unique("digest", maintain_order=True)
-        if self._segments.height:
-            new = new.join(self._segments, "digest", "anti", maintain_order="left")
-        self._segments = pl.concat([self._segments, new]) if self._segments.height else new
-        numbered = self._segments.select("digest").with_row_index()
-        found = own.select("digest").join(numbered, "digest", "left", maintain_order="left")
-        return found["index"].cast(pl.Int32).to_numpy()
+def _settle_money(log: Log, hints: Hints) -> None:
+    """Gives each segment its currency, and brings the amounts to minor units."""
+    header = log.mapping.get("amount", "")
+    in_header = unit_of(header).upper()
+    currency = hints.currency or (in_header if in_header in spellings(Kind.CURRENCY) else "")
+    if currency:
+        stated = log.segments.get_column("currency", default=pl.Series([""] * log.segments.height))
+        log.segments = log.segments.with_columns(currency=stated.replace("", currency))
+    if "amount" not in log.rows:
+        return
+    amounts = np.abs(log.rows.pop("amount"))
+    is_blank = ~(amounts > 0)
+    is_approved = log.rows["approved"] > 0
+    shares = [is_blank[own].sum() / max(own.sum(), 1) for own in (is_approved, ~is_approved)]
+    if is_blank.all() or (abs(shares[0] - shares[1]) > _MOST_LEAK and 0 < is_approved.mean() < 1):
+        log.remarks.append(f"Left out: {header}, as many attempts of one result have none")
+        del log.mapping["amount"]
+        return
+    unit = hints.amount_unit or unit_of_amounts(amounts, header)
+    if unit == "major":
+        currencies = log.segments.get_column("currency", default=pl.Series([""])).to_list()
+        scales = np.resize([10.0 ** decimals_of(each) for each in currencies], log.segments.height)
+        amounts *= scales[log.rows["segment"]]
+    log.rows["amount_minor"] = np.nan_to_num(amounts, copy=False).round().astype(np.int64)
+    other = "minor" if unit == "major" else "major"
+    log.remarks.append(f"Amounts: in {unit} units; if they are not, add --amount-unit {other}")

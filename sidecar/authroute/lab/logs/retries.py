@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.reader import Log
+from authroute.lab.logs.log import Log
 
 _RETRY_WITHIN_MS = 60_000
 
@@ -14,21 +14,22 @@ def number_attempts(log: Log) -> tuple[Array, str]:
     rows = log.rows
     none = np.zeros(log.rows_used, np.uint8)
     if "attempt" in rows:
-        first = min(rows["attempt"].min(), 1)
-        return rows["attempt"] - first, f"'{log.mapping['attempt']}' above {first} is a retry"
+        first = int(rows["attempt"].min(where=rows["attempt"] >= 0, initial=1))
+        numbers = (rows["attempt"] - first).clip(0).astype(np.uint8)
+        return numbers, f"'{log.mapping['attempt']}' above {first} is a retry"
     if log.has_counts:
         return none, "rows of counts cannot show retries, so each attempt counts as a payment"
     if "id" in rows and (numbers := _follow(rows, rows["id"], rows["id"] > 0, np.inf)).any():
         return numbers, f"an attempt after a failure with the same '{log.mapping['id']}' is a retry"
-    if "amount" in rows and "time" in rows and (rows["time"] % 3_600_000).any():
+    if "amount_minor" in rows and "time" in rows and (rows["time"] % 3_600_000).any():
         same = rows["segment"].astype(np.uint64)
         same *= np.uint64(0x9E3779B97F4A7C15)
-        same ^= rows["amount"]
+        same ^= rows["amount_minor"].view(np.uint64) * np.uint64(0xD6E8FEB86659FD93)
         fields = [
             log.mapping[role] for role in ("amount", *log.segments.columns) if role in log.mapping
         ]
         rule = f"an attempt within 60 s of a failure with the same {', '.join(fields)} is a retry"
-        return _follow(rows, same, rows["amount"] > 0, _RETRY_WITHIN_MS), rule
+        return _follow(rows, same, rows["amount_minor"] > 0, _RETRY_WITHIN_MS), rule
     return none, "nothing in the log shows retries, so each attempt counts as a payment"
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from authroute.lab.logs.vocabulary import VOCABULARY, plain, words
 from authroute.payments.attributes import PREFIX, USUAL_NAMES, field_of
-from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.fields import KEY_FIELDS, Kind
+from authroute.payments.iso import spellings
 from authroute.payments.masking import excerpt, is_name, scrub
 
 
@@ -15,54 +17,12 @@ class LogError(Exception):
         super().__init__(scrub(message))
 
 
-# Usual headers, in lower case and without punctuation. An earlier tier beats a later one.
-_HEADERS = {
-    "time": (
-        "time timestamp tmsp datetime ts created createdat creationdate createddate createdutc "
-        "createddateutc transactiontime transactiondate paymentdate paymenttime eventtime timeutc "
-        "timeunixms attemptedat",
-        "date day hr hour datum bookingdate processedat",
-    ),
-    "acquirer": (
-        "acquirer acquirername acquirerid psp processor gateway pg connector paymentgateway",
-        "acquireraccount provider paymentprovider route",
-    ),
-    "approved": (
-        "approved success successes successful approvals authorised authorized isapproved "
-        "issuccess succeeded status result outcome paymentstatus transactionstatus authresult "
-        "resultcode acquirerresponse",
-        "state response responsecode type recordtype",
-    ),
-    "attempts": ("attempts tries", "t count transactions txns payments n total volume"),
-    "rate": ("rate approvalrate authrate successrate authorizationrate authorisationrate",),
-    "merchant": ("merchant merchantaccount merchantid merchantname mid", "shop store"),
-    "company": ("company companyaccount",),
-    "issuer_country": (
-        "issuercountry issuercountrycode issuingcountry cardcountry bincountry cardissuecountry",
-        "country countrycode",
-    ),
-    "issuer": ("issuer issuername issuingbank issuerbank", "bank bankname"),
-    "bin": ("bin iin cardbin issuerid bin8", "bin6 first6 cardfirst6"),
-    "variant": (
-        "variant paymentmethodvariant txvariant",
-        "card cardbrand brand scheme cardscheme network paymentmethod pmt",
-        "cardtype",
-    ),
-    "interaction": ("interaction shopperinteraction", "subtype channel"),
-    "currency": ("currency currencycode",),
-    "three_ds": ("3dsecured 3dsecure 3ds threeds is3ds",),
-    "wallet": ("wallet wallettype digitalwallet",),
-    "network_token": ("networktoken isnetworktoken networktokenused",),
-    "mcc": ("mcc merchantcategorycode",),
-    "amount": ("amount amountminor",),
-    "id": ("paymentid", "orderid merchantreference", "id transactionid pspreference reference"),
-    "attempt": ("attempt attemptnumber attemptno",),
-    "probability": ("probability propensity propensityscore chance",),
-}
+_HEADERS = {role: list(map(words, tiers)) for role, tiers in VOCABULARY["headers"].items()}
+_MONEY = VOCABULARY["money"]
 # A payment's field that has no usual headers above is known by its own name.
-_HEADERS |= {name: (name.replace("_", ""),) for name in KEY_FIELDS if name not in _HEADERS}
+_HEADERS |= {name: [{plain(name)}] for name in KEY_FIELDS if name not in _HEADERS}
 ROLES = tuple(_HEADERS)
-_KNOWN = {name for tiers in _HEADERS.values() for tier in tiers for name in tier.split()}
+_KNOWN = {name for tiers in _HEADERS.values() for tier in tiers for name in tier}
 
 
 def role_of_attribute(name: str) -> str:
@@ -75,9 +35,17 @@ def attribute_roles(roles: Iterable[str]) -> list[str]:
     return sorted(role for role in roles if role in USUAL_NAMES or role.startswith(PREFIX))
 
 
-def plain(text: str) -> str:
-    """Without case, punctuation or a unit in brackets."""
-    return re.sub(r"\(.*\)|[\W_]", "", text).casefold()
+def unit_of(header: str) -> str:
+    """The unit of money in its brackets, if there is one."""
+    found = re.search(r"\((.*)\)", header)
+    unit = plain(found[1]) if found else ""
+    return (
+        unit if unit in words(_MONEY["units"]) or unit.upper() in spellings(Kind.CURRENCY) else ""
+    )
+
+
+def is_in_minor_units(header: str) -> bool:
+    return any(part in header.lower() for part in words(_MONEY["minor"]))
 
 
 def familiarity(cells: Sequence[str], overrides: Mapping[str, str]) -> int:
@@ -101,17 +69,22 @@ def find_roles(headers: Sequence[str], overrides: Mapping[str, str]) -> dict[str
             if role in roles:
                 raise LogError(f"two columns are the attribute {name}; rename one of them")
             roles[role] = index
+    money = [index for index, header in enumerate(headers) if unit_of(header)]
+    others = [index for index in range(len(headers)) if index not in money]
     for role, tiers in _HEADERS.items():
-        for tier in tiers if role not in overrides.keys() | roles.keys() else ():
-            found = [i for i, name in enumerate(names) if name in tier.split()]
-            if len(found := [i for i in found if i not in roles.values()]) > 1:
+        choices = [(tier, others + money if role == "amount" else others) for tier in tiers]
+        if role == "amount":
+            choices += [(words(tier), money) for tier in _MONEY["headers"]]
+        for tier, places in choices if role not in overrides.keys() | roles.keys() else ():
+            found = [i for i in places if names[i] in tier and i not in roles.values()]
+            if len(found) > 1 and role != "time_zone":  # each date may have one beside it
                 first, second = (headers[i] for i in found[:2])
                 raise LogError(
                     f"both '{first}' and '{second}' could be the {role} column. "
                     f"Choose with --column '{role}={first}'"
                 )
             if found:
-                roles[role] = found[0]
+                roles[role] = min(found, key=lambda i: (i < roles.get("time", 0), i))
                 break
     if "approved" in roles and "rate" not in overrides:
         roles.pop("rate", None)

@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
+from authroute.arrays.types import Array
 from authroute.lab.logs.roles import LogError, familiarity
 
 _CHUNK_CHARACTERS = 24 << 20
@@ -21,6 +24,9 @@ _CHUNK_ROWS = 500_000
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+LINE = "line"  # a column of each chunk: where in the file a row starts, from 1
+_NOT_A_NUMBER = re.compile(rb'(":\s*)(?:NaN|-?Infinity)(?=\s*[,}])')  # as Python and pandas write
 
 Chunks = Iterator[tuple[pl.DataFrame, float]]  # with the share of the file read so far
 
@@ -102,6 +108,7 @@ def _delimited(text: _Text, overrides: Mapping[str, str]) -> Source:
     names = [str(index) for index in range(len(headers))]
 
     def chunks(columns: list[int]) -> Chunks:
+        line = 1 - lines_above
         for piece, done in text.pieces(-lines_above, is_quoted=True):
             frame = pl.read_csv(
                 separator.join(names).encode() + b"\n" + piece,
@@ -110,9 +117,25 @@ def _delimited(text: _Text, overrides: Mapping[str, str]) -> Source:
                 infer_schema=False,
                 truncate_ragged_lines=True,
             )
-            yield frame, done
+            yield _numbered(frame, line + _record_lines(piece, frame.height)), done
+            line += piece.count(b"\n")
 
     return Source([header.strip() for header in headers], chunks)
+
+
+def _record_lines(piece: bytes, records: int) -> Array:
+    """How many lines come before each record. A quoted cell may run over several."""
+    if piece.count(b"\n", 0, -1) + 1 == records:
+        return np.arange(records)
+    text = np.frombuffer(piece, np.uint8)
+    breaks = np.flatnonzero(text == ord("\n"))
+    quotes_before = np.searchsorted(np.flatnonzero(text == ord('"')), breaks)
+    starts = np.concatenate([[0], np.flatnonzero(quotes_before % 2 == 0) + 1])
+    return starts[:records] if len(starts) >= records else np.arange(records)
+
+
+def _numbered(frame: pl.DataFrame, lines: Array) -> pl.DataFrame:
+    return frame.with_columns(pl.Series(LINE, lines, pl.UInt32))
 
 
 def _json_lines(text: _Text) -> Source:
@@ -126,12 +149,13 @@ def _json_lines(text: _Text) -> Source:
 
     def chunks(columns: list[int]) -> Chunks:
         names = {headers[index]: str(index) for index in columns}
+        line = 1
         for piece, done in text.pieces(0, is_quoted=False):
-            if piece.strip():
-                yield (
-                    pl.read_ndjson(piece, schema=dict.fromkeys(names, pl.String)).rename(names),
-                    done,
-                )
+            if lines := [n for n, each in enumerate(piece.split(b"\n"), line) if each.strip()]:
+                valid = _NOT_A_NUMBER.sub(rb"\1null", piece)
+                frame = pl.read_ndjson(valid, schema=dict.fromkeys(names, pl.String))
+                yield _numbered(frame.rename(names), np.array(lines)), done
+            line += piece.count(b"\n")
 
     return Source(headers, chunks)
 
@@ -146,7 +170,7 @@ def _parquet(path: Path) -> Source:
         done = 0
         for frame in chosen.collect_batches(chunk_size=_CHUNK_ROWS):
             done += frame.height
-            yield frame, done / max(height, 1)
+            yield _numbered(frame, np.arange(done - frame.height, done) + 1), done / max(height, 1)
 
     return Source(headers, chunks)
 
@@ -157,7 +181,7 @@ def _excel(path: Path, overrides: Mapping[str, str], wanted: str | None) -> Sour
     def load(sheet: str, rows: int | None, columns: list[int] | None) -> pl.DataFrame:
         chosen = None if columns is None else lambda column: column.index in columns
         return book.load_sheet(
-            sheet, header_row=None, n_rows=rows, use_columns=chosen, dtypes="string"
+            sheet, header_row=None, skip_rows=0, n_rows=rows, use_columns=chosen, dtypes="string"
         ).to_polars()
 
     try:
@@ -183,6 +207,6 @@ def _excel(path: Path, overrides: Mapping[str, str], wanted: str | None) -> Sour
     def chunks(columns: list[int]) -> Chunks:
         frame = load(sheet, None, columns)
         frame.columns = list(map(str, columns))
-        yield frame.slice(1 - rows_above), 1.0
+        yield _numbered(frame, np.arange(frame.height) + 1).slice(1 - rows_above), 1.0
 
     return Source(headers, chunks)

@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from authroute.lab.logs.roles import LogError
+from authroute.lab.logs.zones import SUFFIX, to_utc
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -14,7 +15,7 @@ _DAY_AND_MONTH = r"^(\d{1,2})[-/. ](\d{1,2})[-/. ](?:\d{4}|\d{2})(?:\D|$)"
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
 _SPELT_DATES = ("%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y")
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H%M%S")
-_ZONES = ("", "%#z", " %#z", " UTC", " GMT")
+_ZONES = ("", "%#z", " %#z")
 _MOST_TRIES = 12
 _EXCEL_1970 = 25_569
 
@@ -42,7 +43,9 @@ def find_date_order(chunks: Iterable[pl.Series]) -> DateOrder:
 
 
 class TimeReader:
-    def __init__(self, order: DateOrder) -> None:
+    def __init__(self, order: DateOrder, zone: str | None = None) -> None:
+        """`zone` is the user's, for every time that has no offset of its own."""
+        self._zone = zone
         first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
         short = [f"{first}{s}{second}{s}{year}" for year in ("%y", "%Y") for s in "/.- "]
         # Day-and-month forms come first: %Y alone would also accept a two-digit day.
@@ -52,11 +55,32 @@ class TimeReader:
         self._clocks = ["", *clocks]
         self._found: list[str] = []
 
-    def read(self, column: pl.Series) -> pl.Series:
-        """Null where a time is missing or makes no sense."""
+    def read(self, column: pl.Series, zones: pl.Series | None) -> pl.Series:
+        """Null where a time is missing or makes no sense. `zones` is the column of those."""
+        named = pl.repeat(None, len(column), dtype=pl.String, eager=True)
         if column.dtype.is_temporal():
-            return column.dt.epoch("ms")
-        texts = column.cast(pl.String)
+            times = column.dt.epoch("ms")
+            has_zone = bool(getattr(column.dtype, "time_zone", None))
+            is_local = pl.repeat(not has_zone, len(column), eager=True)
+        else:
+            texts = column.cast(pl.String)
+            if texts.str.contains(r"[A-Za-z]{3}[-+\d:)\]]*$").any():
+                named = texts.str.extract(SUFFIX)
+                texts = (
+                    texts.str.replace(r"[(\[](.*)[)\]]$", "$1")
+                    .str.strip_suffix(named.fill_null(""))
+                    .str.strip_chars()
+                )
+            times, is_local = self._read_texts(texts)
+        if self._zone:
+            named = pl.repeat(self._zone, len(column), eager=True)
+        elif zones is not None:
+            named = named.fill_null(zones)
+        return to_utc(times, named.set(~is_local, None))
+
+    def _read_texts(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Also which of them have no offset."""
+        is_local = pl.repeat(False, len(texts), eager=True)
         times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
         unread = texts.is_not_null().arg_true()
         formats = list(self._found)
@@ -69,8 +93,14 @@ class TimeReader:
                 continue
             read = _parse(rest, spelling)
             times = times.scatter(unread, read)
+            is_own_local: bool | pl.Series = "z" not in spelling
+            if (
+                spelling == "number"
+            ):  # a spreadsheet's days are local, and seconds since 1970 are not
+                is_own_local = rest.str.contains(r"^\d{1,5}([.,]\d*)?$")
+            is_local = is_local.scatter(unread, read.is_not_null() & is_own_local)
             unread = unread.filter(read.is_null())
-        return times
+        return times, is_local
 
     def _discover(self, text: str) -> str | None:
         one = pl.Series([text])

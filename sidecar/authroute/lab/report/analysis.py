@@ -10,26 +10,24 @@ from authroute.config.schema import Config
 from authroute.lab.incidents import SCOPES, Traffic, find_incidents
 from authroute.lab.report import uplift
 from authroute.lab.report.journals import Journals
+from authroute.lab.report.opening import opening_of
+from authroute.lab.report.tables import ATTRIBUTES
 from authroute.payments.reasons import Group, Reason, Result, code
 
-TEXTS = (*SCOPES, "currency")
+_PLACES = (*SCOPES, "currency")
+TEXTS = (*_PLACES, ATTRIBUTES)
 _STEPS_S = (1, 10, 60, 600, 3600, 21_600, 86_400, 604_800)
 _MOST_STEPS = 120
 _MOST_LOOKS = 16
 _approved = pl.col("result") == Result.APPROVED
 
 
-def report(journals: Journals) -> dict[str, Any]:
-    # Only the fees matter here, and the journal's copy of a rule may have a masked number.
-    config = Config.model_validate(
-        {k: v for k, v in journals.config.items() if k in ("acquirers", "margin_percent")}
-    )
+def report(journals: Journals, config: Config) -> dict[str, Any]:
     decisions = journals.decisions
     outcomes = journals.outcomes
-    payments = uplift.compared_payments(journals, config)
+    payments = uplift.compared_payments(journals)
     approval = uplift.difference(payments, pl.col("approved"))
     split = uplift.split_check(payments)
-    verdict, reason = _verdict(payments, approval, split)
     totals = outcomes.group_by("acquirer").agg(attempts=pl.len(), approved=_approved.sum())
     declines = outcomes.filter(~_approved).select(
         pl.when(result=Result.DECLINED)
@@ -40,8 +38,7 @@ def report(journals: Journals) -> dict[str, Any]:
     )
     shadow = decisions.filter(reason=Reason.SHADOW)
     return {
-        "verdict": verdict,
-        "reason": reason,
+        **opening_of(journals, payments, approval, split, config),
         "groups": {
             code(group): _group(payments.filter(group=group))
             for group in (Group.LIVE, Group.HOLDOUT)
@@ -82,30 +79,6 @@ def _group(payments: pl.DataFrame) -> dict[str, int]:
     }
 
 
-def _verdict(
-    payments: pl.DataFrame, approval: dict[str, Any], split: dict[str, Any]
-) -> tuple[str, str]:
-    if payments.is_empty():
-        return "cannot-tell", "no payment was routed live beside a holdout; set holdout_percent"
-    if not split["is_sound"]:
-        return (
-            "cannot-tell",
-            "the groups are not of the configured sizes, so the split is not random",
-        )
-    if not approval["interval"]:
-        return "cannot-tell", "each group needs at least 100 payments with an outcome"
-    if not split["reports_alike"]:
-        return (
-            "cannot-tell",
-            "one group is missing more outcomes than the other, which could hide declines",
-        )
-    low, high = (100 * bound for bound in approval["interval"])
-    figure = f"{100 * approval['difference']:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"
-    if low > 0 or high < 0:
-        return "gain" if low > 0 else "loss", f"live traffic differs from the holdout by {figure}"
-    return "cannot-tell", f"the difference of {figure} could be either"
-
-
 def _reconciliation(journals: Journals) -> dict[str, int]:
     decisions = journals.decisions
     outcomes = journals.outcomes
@@ -124,12 +97,12 @@ def _reconciliation(journals: Journals) -> dict[str, int]:
 
 
 def _incidents(journals: Journals) -> list[dict[str, Any]]:
-    texts = journals.decisions.select("payment", "attempt", *TEXTS)
+    texts = journals.decisions.select("payment", "attempt", *_PLACES)
     rows = journals.outcomes.join(texts, ["payment", "attempt"]).filter(attempt=0)
     if rows.is_empty():
         return []
-    segments = rows.select(TEXTS).unique(maintain_order=True).with_row_index("segment")
-    rows = rows.join(segments, TEXTS)
+    segments = rows.select(_PLACES).unique(maintain_order=True).with_row_index("segment")
+    rows = rows.join(segments, _PLACES)
     names = sorted(rows["acquirer"].unique())
     traffic = Traffic(
         (rows["routed_at"].to_numpy() * 1000).astype(np.int64),
@@ -143,7 +116,7 @@ def _incidents(journals: Journals) -> list[dict[str, Any]]:
         np.ones(rows.height, np.int8),
         (rows["result"].to_numpy() == Result.APPROVED).astype(np.int8),
     )
-    return find_incidents(traffic, segments.select(pl.col(TEXTS).cast(pl.String)), names)
+    return find_incidents(traffic, segments.select(pl.col(_PLACES).cast(pl.String)), names)
 
 
 def _looks(payments: pl.DataFrame) -> list[dict[str, Any]]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from authroute.lab.report.journals import ATTRIBUTES, Journals
+from authroute.lab.report.journals import Journals
+from authroute.lab.report.tables import ATTRIBUTES
 from authroute.payments.attributes import SEPARATOR, field_of
 from authroute.payments.fields import TEXT_FIELDS
 from authroute.payments.reasons import Group, Reason, Result, code
@@ -21,7 +22,7 @@ _TEXT_COLUMNS = (
 
 
 def attempts_table(journals: Journals) -> pl.DataFrame:
-    return _table(journals, _attribute_columns)
+    return _table(journals, attribute_columns)
 
 
 def write_days(journals: Journals, folder: Path) -> int:
@@ -80,7 +81,7 @@ def _attribute_list(texts: pl.Series) -> pl.Series:
     return texts.fill_null("").str.extract_all(pair).list.eval(parts)
 
 
-def _attribute_columns(texts: pl.Series) -> list[pl.Series]:
+def attribute_columns(texts: pl.Series) -> list[pl.Series]:
     """One for each name, in the order of the alphabet."""
     parts = pl.col(ATTRIBUTES).str.strip_suffix(SEPARATOR).str.split(SEPARATOR)
     pairs = (

@@ -5,22 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from authroute.arrays.types import Array
 from authroute.config.schema import MAX_RULES
-from authroute.payments.batches import DECISION, Outcomes, Report, Routes
-from authroute.payments.fields import KEY_FIELDS, TEXT_FIELDS
+from authroute.lab.report.tables import decisions_table, outcomes_table
+from authroute.lab.selection import Selection
+from authroute.payments.batches import Outcomes, Routes
 from authroute.payments.reasons import FIRMNESS, Result, Verdict, code
-from authroute.payments.records import OUTCOME, PAYMENT
-from authroute.storage.archive.layout import Days
+from authroute.routing.controls.fees import Prices
 from authroute.storage.frames import Kind
 from authroute.storage.journal.entries import outcomes_of, routes_of
 from authroute.storage.sources import Sources
 
-ATTRIBUTES = "attributes"  # all of a payment's in one text, as a journal has them
-_SHARED = ("attempt", "group", "live_share", "holdout_share", "amount_minor")
+_MOST_ESTIMATES = 500_000
 _LOST_CONTEXT: dict[str, Any] = {
     "version": "",
     "policies": [[""]] * (2 * MAX_RULES + 1),
@@ -36,6 +33,15 @@ class Journals:
     versions: set[str] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
     damage: list[str] = field(default_factory=list)
+    # What the strategy expected of each acquirer, for a sample of first attempts.
+    estimates: pl.DataFrame = field(default_factory=pl.DataFrame)
+    _thinning: int = 1
+
+    def add_estimates(self, new: pl.DataFrame) -> None:
+        if self.estimates.height > _MOST_ESTIMATES:
+            self._thinning *= 2
+        every = pl.concat([self.estimates, new]) if self.estimates.width else new
+        self.estimates = every.filter(pl.col("payment") % self._thinning == 0)
 
     @property
     def is_empty(self) -> bool:
@@ -43,22 +49,34 @@ class Journals:
 
 
 def read_journals(
-    sources: Sources, days: Days, texts: Sequence[str], on_progress: Callable[[float], object]
+    sources: Sources,
+    selection: Selection,
+    texts: Sequence[str],
+    on_progress: Callable[[float], object],
+    prices: Prices | None = None,
 ) -> Journals:
-    """Of the attempts made on these days, whenever their outcomes came.
+    """Of the attempts made on the selection's days, whenever their outcomes came.
 
-    `texts` are those to keep, of TEXT_FIELDS and ATTRIBUTES. Both tables have `payment`, a
-    digest of the id.
+    `texts` are those to keep, of TEXT_FIELDS and ATTRIBUTES. Each table has `payment`, a digest of
+    the id. With prices, outcomes have their `fee`.
     """
     journals = Journals()
+    days = selection.days
     decisions = []
     outcomes = []
     latest = 0.0
     routes: list[tuple[Routes, dict[str, Any]]] = []
     reports: list[Outcomes] = []
     context: dict[str, Any] = _LOST_CONTEXT
-    is_made = pl.col("time").is_between(days.start_s, days.end_s, "left")
-    was_made = pl.col("routed_at").is_between(days.start_s, days.end_s, "left")
+
+    def tabulate() -> None:
+        own, estimates = decisions_table(routes, selection, texts)
+        decisions.append(own)
+        outcomes.append(outcomes_table(reports, selection, prices))
+        journals.add_estimates(estimates)
+        routes.clear()
+        reports.clear()
+
     for frame in sources.frames(days, journals.damage.append, on_progress):
         if frame.kind == Kind.CONTEXT:
             context = frame.meta
@@ -73,11 +91,9 @@ def read_journals(
         elif frame.kind == Kind.OUTCOMES:
             reports.append(outcomes_of(frame))
         if len(routes) + len(reports) > 2000:
-            decisions.append(_decisions(routes, texts).filter(is_made))
-            outcomes.append(_outcomes(reports).filter(was_made))
-            routes = []
-            reports = []
-    every = pl.concat([*decisions, _decisions(routes, texts).filter(is_made)]).sort("time")
+            tabulate()
+    tabulate()
+    every = pl.concat(decisions).sort("time")
     # An answer of nobody does not replace the one that the gateway acted on.
     latest_first = every.reverse().sort(pl.col("advised").is_null(), maintain_order=True)
     journals.decisions = (
@@ -87,7 +103,6 @@ def read_journals(
     )
     journals.counts["decisions"] = every.height
     journals.counts["repeated decisions"] = every.height - journals.decisions.height
-    outcomes.append(_outcomes(reports).filter(was_made))
     journals.outcomes = _final(pl.concat(outcomes), journals.counts)
     return journals
 
@@ -115,87 +130,3 @@ def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     counts["accepted outcomes that corrected another"] = results - tries
     counts["outcomes accepted more than once"] = counted.height - results
     return final.drop("verdict")
-
-
-def _joined(arrays: list[Array], dtype: np.dtype) -> Array:
-    return np.frombuffer(b"".join(array.tobytes() for array in arrays), dtype)
-
-
-def _payment_columns(payments: Array) -> dict[str, Array]:
-    return {
-        "payment": payments["id"],
-        "lot": payments["rollout_id"].astype(np.uint32),
-        **{name: payments[name] for name in _SHARED},
-    }
-
-
-def _decisions(batches: list[tuple[Routes, dict[str, Any]]], texts: Sequence[str]) -> pl.DataFrame:
-    payments = _joined([routes.payments for routes, _ in batches], PAYMENT)
-    decisions = _joined([routes.decisions for routes, _ in batches], DECISION)
-    sizes = [len(routes.payments) for routes, _ in batches]
-    menus = [menu for routes, _ in batches for menu in routes.menus]
-    menu = _starts([len(routes.menus) for routes, _ in batches]).repeat(sizes) + decisions["menu"]
-    names = pl.Series([name for each in menus for name in each], dtype=pl.String)
-    first_name = _starts(list(map(len, menus)))[menu]
-    contexts = {context["version"]: context["policies"] for _, context in batches}
-    offsets = dict(zip(contexts, _starts(list(map(len, contexts.values()))), strict=True))
-    rules = [(version, policy[0]) for version, policies in contexts.items() for policy in policies]
-    rule = (
-        np.array([offsets[c["version"]] for _, c in batches], int).repeat(sizes)
-        + decisions["policy"]
-    )
-    fields = _split([routes.text for routes, _ in batches])
-    columns = {
-        name: _split([routes.attributes for routes, _ in batches])
-        if name == ATTRIBUTES
-        else fields.gather_every(len(TEXT_FIELDS), TEXT_FIELDS.index(name))
-        for name in texts
-    }
-    frame = pl.DataFrame(
-        {
-            **_payment_columns(payments),
-            "time": payments["time"],
-            "probability": payments["chance"],
-            "reason": decisions["reason"],
-            "advised": names.gather(first_name + (decisions["order"] & 15).astype(int)),
-            "strategy_choice": names.gather(first_name + decisions["shadow"]),
-            "config_version": pl.Series([each[0] for each in rules], dtype=pl.String).gather(rule),
-            "rule": pl.Series([each[1] for each in rules], dtype=pl.String).gather(rule),
-            **columns,
-        }
-    )
-    frame = frame.with_columns(
-        pl.when(pl.Series(decisions["length"] > 0)).then("advised").alias("advised")
-    )
-    ids = {ATTRIBUTES, *TEXT_FIELDS} - set(KEY_FIELDS)
-    repeated = pl.selectors.string() - pl.selectors.by_name(*ids, require_all=False)
-    return frame.filter(payments["point"] == 0).with_columns(repeated.cast(pl.Categorical))
-
-
-def _split(texts: list[bytes]) -> pl.Series:
-    whole = pl.Series([b"".join(texts).decode(errors="replace")])
-    return whole.str.split("\0").explode().head(-1)
-
-
-def _outcomes(batches: list[Outcomes]) -> pl.DataFrame:
-    payments = _joined([batch.payments for batch in batches], PAYMENT)
-    outcomes = _joined([batch.outcomes for batch in batches], OUTCOME)
-    starts = _starts([len(batch.reports) for batch in batches])
-    report = starts.repeat([len(batch.payments) for batch in batches]) + outcomes["report"]
-    schema = dict.fromkeys(Report._fields, pl.Categorical)
-    reports = pl.DataFrame([each for b in batches for each in b.reports], schema, orient="row")
-    frame = pl.DataFrame(
-        {
-            **_payment_columns(payments),
-            "routed_at": payments["time"],
-            "currency_digest": payments["currency"],
-            "acquirer_digest": outcomes["acquirer"],
-            "has_token": payments["advised"] != 0,
-            **{name: outcomes[name] for name in ("time", "result", "verdict")},
-        }
-    )
-    return frame.hstack(reports[report]).filter(payments["point"] == 0)
-
-
-def _starts(sizes: list[int]) -> Array:
-    return np.cumsum([0, *sizes])[:-1]

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from authroute.lab.earnings.telling import add_opening
 from authroute.lab.incidents import add_incidents
-from authroute.lab.page import COLOURS, VERDICTS, Page, label, legend
-
-Table = tuple[list[str], list[list[str]]]
+from authroute.lab.page import COLOURS, Page, Table, label, legend
 
 
 def group_table(figures: dict[str, Any]) -> Table:
@@ -64,16 +63,18 @@ def remarks(figures: dict[str, Any]) -> list[str]:
             "payments."
         )
     if figures["net_of_fees"] and len(figures["config_versions"]) > 1:
-        lines.append("Fees are those of the latest configuration, for the whole period.")
+        lines.append(
+            "The configuration changed meanwhile, and one set of fees is used for all of it."
+        )
     return lines + [f"Damaged or lost records were skipped: {what}" for what in figures["damage"]]
 
 
 def report_page(figures: dict[str, Any]) -> Page:
-    page = Page(
-        "What authroute earned", "Live traffic against a random holdout that kept the static order."
-    )
-    title, tone = VERDICTS[figures["verdict"]]
-    page.headline(title, f"{figures['reason'][0].upper()}{figures['reason'][1:]}.", tone)
+    only = f" Only payments where {figures['selection']}." if figures["selection"] else ""
+    about = f"Live traffic against a random holdout that kept the static order.{only}"
+    page = Page("What authroute earned", about)
+    notes = "They are what live traffic gained, with its retries, over the static order."
+    add_opening(page, figures, "approved: holdout to live", notes)
     page.section(
         "Live against holdout",
         "Per payment, with retries and fallbacks included. The intervals stay valid however often "

@@ -14,7 +14,6 @@ from authroute.config.schema import Config
 from authroute.lab.report.journals import Journals
 from authroute.payments.reading import payment_with
 from authroute.payments.reasons import Group, Reason, Result
-from authroute.routing.controls import fees
 from authroute.statistics import sequential
 from authroute.statistics.proportions import normal_below
 
@@ -25,10 +24,10 @@ _GROUPS = (Group.LIVE, Group.HOLDOUT)
 _FIRST = ("lot", "group", "live_share", "holdout_share")
 
 
-def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
+def compared_payments(journals: Journals) -> pl.DataFrame:
     """A row for each payment in either group. `approved` is null while it has no final outcome."""
     approved = pl.col("result") == Result.APPROVED
-    outcomes = journals.outcomes.with_columns(fee=_fees(config, journals.outcomes))
+    outcomes = journals.outcomes
     results = outcomes.group_by("payment").agg(
         approved.any().alias("approved"),
         (approved & (pl.col("attempt") == 0)).any().alias("approved_at_once"),
@@ -64,16 +63,7 @@ def compared_payments(journals: Journals, config: Config) -> pl.DataFrame:
     return both.join(results, "payment", "left")
 
 
-def _fees(config: Config, outcomes: pl.DataFrame) -> Array:
-    """In the payment's own minor units."""
-    names = "acquirer_digest", "currency_digest", "amount_minor", "result"
-    acquirers, currencies, amounts, results = (outcomes[n].to_numpy(writable=True) for n in names)
-    paid = np.zeros(outcomes.height)
-    fees.charge_all(fees.fee_rows(config), acquirers, currencies, amounts, results, paid)
-    return paid
-
-
-def _digest(currency: str) -> int:
+def currency_digest(currency: str) -> int:
     return int(payment_with(currency=currency)["currency"])
 
 
@@ -113,12 +103,12 @@ def _sums(weights: Array, totals: Array) -> Array:
 
 def net_of_fees(payments: pl.DataFrame, config: Config, currencies: list[str]) -> dict[str, Any]:
     """Per payment, in minor units, for each currency by itself."""
-    if all(acquirer.fees == type(acquirer.fees)() for acquirer in config.acquirers.values()):
+    if not config.has_fees:
         return {}
     margin = pl.col("approved") * pl.col("amount_minor") * ((config.margin_percent or 0) / 100)
     figures = {}
     for currency in sorted(config.fee_currencies or filter(None, currencies))[:20]:
-        if (own := payments.filter(currency_digest=_digest(currency))).height:
+        if (own := payments.filter(currency_digest=currency_digest(currency))).height:
             figures[currency] = {"fees": difference(own, pl.col("fee"), is_money=True)}
             if config.margin_percent:
                 figures[currency]["net_value"] = difference(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from authroute.lab.logs.reader import Log
+from authroute.lab.logs.log import Log
 from authroute.lab.logs.roles import LogError
 from authroute.lab.simulation.world import World
 from authroute.payments.fields import MAX_OPTIONS

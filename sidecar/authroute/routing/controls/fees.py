@@ -7,62 +7,58 @@ import numpy as np
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
+from authroute.config.conditions import conditions_of
+from authroute.config.matching import SCOPE_FIELDS, compile_scopes, matches
 from authroute.config.schema import Config
 from authroute.payments.names import name_digest, name_of
 from authroute.payments.reading import payment_with
 from authroute.payments.reasons import Result
 
-# A row for each acquirer and currency. Currency 0 stands for any, when all fees are percentages.
-FEE = np.dtype(
-    [("name", "u8"), ("currency", "u8"), ("share", "f8"), ("fixed", "f8"), ("decline", "f8")]
-)
+# One acquirer's fees for the payments that match. Its rows lie together, the usual fees last.
+_TARIFF = np.dtype([("name", "u8"), ("share", "f8"), *SCOPE_FIELDS])
+_FIXED = np.dtype([("approval", "f8"), ("decline", "f8")])
 
 
 class Prices(NamedTuple):
-    fees: Array  # empty unless the objective is net value
+    tariffs: Array
+    ranges: Array
+    currencies: Array  # that have fees; empty if all fees are percentages, which hold for any
+    fixed: Array  # by [tariff, currency]
     margin: float  # the share of its amount that an approval is worth
 
 
-def fee_rows(config: Config) -> Array:
-    rows = [
-        (
-            name_digest(name),
-            payment_with(currency=currency)["currency"],
-            acquirer.fees.percent / 100,
-            acquirer.fees.fixed_minor.get(currency, 0),
-            acquirer.fees.decline_minor.get(currency, 0),
-        )
-        for name, acquirer in config.acquirers.items()
-        for currency in sorted(config.fee_currencies) or [""]
-    ]
-    return np.array(rows, FEE)
+def all_prices(config: Config) -> Prices:
+    owned = [(name, each) for name, own in config.acquirers.items() for each in own.fees.tariffs()]
+    tariffs = np.array([(name_digest(name), t.percent / 100, 0, 0) for name, t in owned], _TARIFF)
+    ranges = compile_scopes([conditions_of(tariff.match) for _, tariff in owned], tariffs)
+    codes = sorted(config.fee_currencies)
+    currencies = np.array([payment_with(currency=code)["currency"] for code in codes], np.uint64)
+    fixed = np.zeros((len(owned), max(len(codes), 1)), _FIXED)
+    for row, (_, tariff) in zip(fixed, owned, strict=True):
+        for place, code in enumerate(codes):
+            row[place] = tariff.fixed_minor.get(code, 0), tariff.decline_minor.get(code, 0)
+    return Prices(tariffs, ranges, currencies, fixed, (config.margin_percent or 100) / 100)
 
 
 def prices_of(config: Config) -> Prices:
-    fees = fee_rows(config) if config.objective == "net-value" else np.zeros(0, FEE)
-    return Prices(fees, (config.margin_percent or 100) / 100)
+    """Those that routing heeds: none, unless the objective is net value."""
+    return all_prices(config if config.objective == "net-value" else Config())
+
+
+def charges(prices: Prices, payments: Array, acquirers: Array, results: Array | int) -> Array:
+    """The fee for each attempt, in its own minor units."""
+    paid = np.zeros(len(payments))
+    own_results = np.broadcast_to(results, len(payments)).astype(np.uint8)
+    _charge_all(prices, payments.copy(), acquirers.copy(), own_results, paid)
+    return paid
 
 
 @kernel
-def charge(
-    fees: Array, acquirer: np.uint64, currency: np.uint64, amount_minor: int, result: int
-) -> float:
-    """The fee for one attempt, in minor units: share * amount + fixed if approved."""
-    if result == Result.NOT_SENT:
-        return 0.0
-    for fee in fees:
-        if fee.name == name_of(acquirer) and (fee.currency == currency or not fee.currency):
-            is_approved = result == Result.APPROVED
-            return fee.share * amount_minor + fee.fixed if is_approved else fee.decline
-    return 0.0
-
-
-@kernel
-def charge_all(
-    fees: Array, acquirers: Array, currencies: Array, amounts: Array, results: Array, paid: Array
+def _charge_all(
+    prices: Prices, payments: Array, acquirers: Array, results: Array, paid: Array
 ) -> None:
-    for i in range(len(paid)):
-        paid[i] = charge(fees, acquirers[i], currencies[i], amounts[i], results[i])
+    for i, payment in enumerate(payments):
+        paid[i] = _fee(prices, acquirers[i], payment, results[i])
 
 
 @kernel
@@ -97,4 +93,19 @@ def net_worth(prices: Prices, payment: Record, acquirer: np.uint64, result: int)
 
 @kernel
 def _fee(prices: Prices, acquirer: np.uint64, payment: Record, result: int) -> float:
-    return charge(prices.fees, acquirer, payment.currency, payment.amount_minor, result)
+    """For one attempt, in minor units: share * amount + fixed if approved."""
+    place = -1 if len(prices.currencies) else 0
+    for index, currency in enumerate(prices.currencies):
+        place = index if currency == payment.currency else place
+    if result == Result.NOT_SENT or place < 0:
+        return 0.0
+    for index, tariff in enumerate(prices.tariffs):
+        if tariff.name == name_of(acquirer) and matches(tariff, prices.ranges, payment):
+            fixed = prices.fixed[index, place]
+            is_approved = result == Result.APPROVED
+            return (
+                tariff.share * payment.amount_minor + fixed.approval
+                if is_approved
+                else fixed.decline
+            )
+    return 0.0

@@ -1,0 +1,105 @@
+"""Looks among the columns that were not mapped for one that predicts both routing and result.
+
+Such a column, as a risk score may be, makes the acquirer that got the easy payments look better.
+Both are first taken within their segment, so what the mapped columns already explain is left out.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from authroute.arrays.types import Array
+from authroute.lab.logs.log import Hints, Log
+from authroute.lab.logs.sources import LINE, open_source, reading
+from authroute.lab.logs.values import fractions
+from authroute.lab.logs.vocabulary import VOCABULARY, plain, words
+from authroute.payments.masking import excerpt
+
+_MOST_ROWS = 200_000
+_MOST_VALUES = 30  # the rarer ones are taken together
+_RANGES = 8
+_CHANCE = 1e-4
+_MOST_OF_RESULT = 0.6  # a column that explains more than this is the result in other words
+_MOST_OF_ROUTING = 0.98  # and likewise the acquirer
+_AFTERWARDS = words(VOCABULARY["afterwards"]["parts"])
+
+
+def unmapped_columns(path: Path, hints: Hints, log: Log, ignored: list[str]) -> pl.DataFrame:
+    """A sample of them, each as small numbers that stand for its values, beside their lines."""
+    skipped = {*map(plain, log.mapping.values()), *map(plain, ignored)}
+    with reading(path):
+        source = open_source(path, hints.columns, hints.sheet)
+        wanted = [
+            index
+            for index, name in enumerate(map(plain, source.headers))
+            if name and name not in skipped and not any(part in name for part in _AFTERWARDS)
+        ]
+        if not wanted or log.has_counts:
+            return pl.DataFrame()
+        step = 1 + log.rows_used // _MOST_ROWS
+        parts = [frame.gather_every(step) for frame, _ in source.chunks(wanted)]
+        sample = pl.concat(parts).select(LINE, ~pl.selectors.by_name(LINE) & ~pl.selectors.nested())
+        columns = {
+            f"'{excerpt(source.headers[int(column.name)], 60)}'": _buckets(column.cast(pl.String))
+            for column in sample.drop(LINE)
+        }
+    return pl.DataFrame({LINE: sample[LINE], **columns})
+
+
+def find_confounders(log: Log, is_first: Array, others: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each with the most points by which it could make one acquirer look better than the rest."""
+    if others.width < 2:
+        return []
+    places = np.minimum(np.searchsorted(log.rows[LINE], others[LINE]), log.rows_used - 1)
+    is_used = (log.rows[LINE][places] == others[LINE].to_numpy()) & is_first[places]
+    segment, acquirer, approved = (
+        log.rows[n][places[is_used]] for n in ("segment", "acquirer", "approved")
+    )
+    if not len(segment):
+        return []
+    luck = _less_mean(approved, segment.astype(np.int64) * len(log.acquirers) + acquirer)
+    busiest = np.argsort(-np.bincount(acquirer))[:8]
+    routings = [_less_mean(acquirer == each, segment) for each in busiest]
+    found = []
+    for column in others.drop(LINE).filter(is_used):
+        bucket = column.to_numpy()
+        effect, is_telling, share = _explained(luck, bucket)
+        if not is_telling or share > _MOST_OF_RESULT:
+            continue
+        tests = [(routing, *_explained(routing, bucket)[1:]) for routing in routings]
+        biases = [
+            # The routing has absorbed some of the effect, which 1 - share gives back.
+            100 * abs(routing @ effect) / (routing @ routing) / (1 - share)
+            for routing, is_telling, share in tests
+            if is_telling and share < _MOST_OF_ROUTING
+        ]
+        if biases:
+            found.append({"column": column.name.strip("'"), "points": max(biases)})
+    return sorted(found, key=lambda each: -each["points"])
+
+
+def _buckets(texts: pl.Series) -> Array:
+    texts = texts.str.strip_chars().str.to_lowercase().fill_null("")
+    numbers = fractions(texts)
+    if texts.n_unique() > _MOST_VALUES and np.isfinite(numbers).mean() > 0.5:
+        edges = np.nanquantile(numbers, np.arange(1, _RANGES) / _RANGES)
+        return np.searchsorted(edges, numbers) + np.isnan(numbers)
+    counts = texts.alias("text").value_counts().sort("count", "text", descending=True)
+    commonest = counts["text"].head(_MOST_VALUES)
+    return texts.replace_strict(commonest, range(1, len(commonest) + 1), default=0).to_numpy()
+
+
+def _less_mean(values: Array, groups: Array) -> Array:
+    groups = np.unique(groups, return_inverse=True)[1]
+    return values - (np.bincount(groups, values) / np.bincount(groups))[groups]
+
+
+def _explained(values: Array, bucket: Array) -> tuple[Array, bool, float]:
+    """Each row's bucket's mean; whether those differ by more than chance; and their R^2."""
+    means = values - _less_mean(values, bucket)
+    share = means @ means / max(values @ values, 1e-9)
+    freedom = len(np.unique(bucket)) - 1
+    return means, freedom > 0 and share * len(values) > special.chdtri(freedom, _CHANCE), share

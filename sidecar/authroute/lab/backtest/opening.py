@@ -1,0 +1,99 @@
+"""A backtest's verdict, earnings and moves: what its page opens with."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from authroute.config.schema import Config
+from authroute.lab.backtest.bands import AMOUNT
+from authroute.lab.backtest.gain import Gain
+from authroute.lab.backtest.strata import Strata
+from authroute.lab.backtest.worth import Worth
+from authroute.lab.earnings.figures import Earnings, figures_of, judge
+from authroute.lab.earnings.moves import best_fixed_order, moves_of
+from authroute.lab.logs.log import Log
+
+_LEAST_COMPARED_SHARE = 0.1
+_MOST_BIAS = 0.25  # of the gain, that an unmapped column may account for
+
+
+def opening_of(
+    gain: Gain,
+    log: Log,
+    strata: Strata,
+    worth: Worth,
+    config: Config,
+    confounders: list[dict[str, Any]],
+) -> dict[str, Any]:
+    start_s, end_s = _period(log)
+    approved = sum(int(period["approved"].sum()) for period in strata.periods)
+    earnings = Earnings(
+        start_s=start_s,
+        end_s=end_s,
+        payments=strata.payments,
+        rate_before=approved / strata.payments,
+        points=gain.approvals.times(100 / strata.payments),
+        approvals=gain.approvals.times(1 - worth.recovered),
+        money=gain.money,
+        net_points=gain.net_points,
+    )
+    share = strata.compared / strata.payments
+    too_little = f"only {share:.0%} of payments have a like one at another acquirer"
+    verdict, reason = judge(earnings, config, too_little if share < _LEAST_COMPARED_SHARE else "")
+    moves = _moves(gain, log, strata)
+    moved_share = gain.moves["moved"].clip(0).sum() / strata.payments
+    bias = sum(each["points"] for each in confounders[:1]) * moved_share
+    if verdict not in ("loss", "cannot-tell") and bias > _MOST_BIAS * abs(earnings.points.value):
+        column = confounders[0]["column"]
+        verdict = "cannot-tell"
+        reason = f"'{column}' predicts both the routing and the result, and may be why {reason}"
+    return {
+        "verdict": verdict,
+        "reason": reason,
+        "earnings": figures_of(earnings, config),
+        "moves": moves,
+        "best_fixed_order": _fixed_order(gain, log, worth, config),
+    }
+
+
+def _period(log: Log) -> tuple[float | None, float | None]:
+    if "time" not in log.rows:
+        return None, None
+    start, end = np.array([log.rows["time"].min(), log.rows["time"].max()]) / 1000
+    is_by_day = not (log.rows["time"] % 86_400_000).any()  # then the last day is a whole one too
+    return start, end + 86_399 * is_by_day
+
+
+def _moves(gain: Gain, log: Log, strata: Strata) -> dict[str, Any]:
+    cells = pl.concat(period.select("segment", "acquirer", "attempts") for period in strata.periods)
+    cells = (
+        cells.group_by("segment", "acquirer")
+        .sum()
+        .join(gain.moves, ["segment", "acquirer"], "left")
+    )
+    flows = cells.select(
+        acquirer=pl.Series(log.acquirers).gather(cells["acquirer"]),
+        before="attempts",
+        after=pl.col("attempts") + pl.col("moved").fill_null(0),
+    )
+    fields = [role for role in log.segments.columns if role in log.mapping or role == AMOUNT]
+    return moves_of(flows.hstack(log.segments[cells["segment"]].select(fields)), fields)
+
+
+def _fixed_order(gain: Gain, log: Log, worth: Worth, config: Config) -> dict[str, Any] | None:
+    """Of a gain that there is."""
+    achieved = gain.approvals
+    if config.objective == "net-value" and gain.net_points:
+        achieved = gain.net_points.times(
+            worth.payments @ (worth.has_fees & (worth.usual > 0)) / 100
+        )
+    if achieved.sign <= 0:
+        return None
+    order, fixed_gain = best_fixed_order(gain.choices)
+    has_contracts = any(acquirer.has_contract for acquirer in config.acquirers.values())
+    return {
+        "order": [log.acquirers[each] for each in order],
+        "share_of_gain": fixed_gain / achieved.value,
+        "basis": "chosen with hindsight" + (" and with no contracts" if has_contracts else ""),
+    }

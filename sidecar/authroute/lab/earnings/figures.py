@@ -1,0 +1,126 @@
+"""The figures that both analyses open with, and the verdict on them."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from authroute.config.schema import Config
+from authroute.payments.iso import decimals_of
+
+_YEAR_DAYS = 365.25
+_LEAST_POINTS = 0.25  # any less is within what the method's own assumptions could be off by
+_LEAST_DAYS_FOR_A_YEAR = 1
+_GAINS = "revenue", "fees", "net"
+
+
+class Span(NamedTuple):
+    """An estimate, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: float, half: float) -> "Span":
+        return cls(value, value - half, value + half)
+
+    def times(self, factor: float) -> "Span":
+        return Span(*(factor * each for each in self))
+
+    @property
+    def sign(self) -> int:
+        return int(self.low > 0) - int(self.high < 0)
+
+
+class Money(NamedTuple):
+    """What one currency's payments gain in all, in minor units. None where it is not known."""
+
+    payments: int
+    revenue: Span | None
+    fees: Span | None
+    net: Span | None  # margin * revenue - fees
+    fees_before: float
+
+
+class Earnings(NamedTuple):
+    start_s: float | None
+    end_s: float | None
+    payments: int  # that the gains are over
+    rate_before: float
+    points: Span  # what the approval rate gains
+    approvals: Span
+    money: dict[str, Money]
+    # The net gain, in points of what a usual payment of its currency is worth. None with no fees.
+    net_points: Span | None
+
+
+def figures_of(earnings: Earnings, config: Config) -> dict[str, Any]:
+    """Money is in major units."""
+    start, end = earnings.start_s, earnings.end_s
+    days = (end - start) / 86_400 if start is not None and end is not None else None
+    in_a_year = _YEAR_DAYS / days if days and days >= _LEAST_DAYS_FOR_A_YEAR else None
+
+    def both(span: Span | None, unit: float = 1) -> dict[str, Any] | None:
+        if span is None:
+            return None
+        year = _listed(span.times(in_a_year / unit)) if in_a_year else None
+        return {"period": _listed(span.times(1 / unit)), "year": year}
+
+    return {
+        "from": _day(start),
+        "to": _day(end),
+        "days": days,
+        "payments": earnings.payments,
+        "objective": config.objective,
+        "margin_percent": config.margin_percent,
+        "rate_before": earnings.rate_before,
+        "rate_after": earnings.rate_before + earnings.points.value / 100,
+        "points": _listed(earnings.points),
+        "net_points": earnings.net_points and _listed(earnings.net_points),
+        "extra_approvals": both(earnings.approvals),
+        "money": {
+            currency: {
+                "payments": money.payments,
+                "fees_before": money.fees and money.fees_before / 10 ** decimals_of(currency),
+                **{k: both(getattr(money, k), 10 ** decimals_of(currency)) for k in _GAINS},
+            }
+            for currency, money in sorted(
+                earnings.money.items(), key=lambda each: -each[1].payments
+            )
+        },
+    }
+
+
+def judge(earnings: Earnings, config: Config, too_little: str) -> tuple[str, str]:
+    """The verdict on the configured objective, and why. `too_little` says if it rests on that."""
+    points = earnings.points
+    reason = f"the approval rate changes by {points.value:+.2f} points {_interval(points)}"
+    judged = points
+    if net := earnings.net_points:
+        worth = "what the payments earn you" if config.margin_percent else "the payments' value"
+        after_fees = (
+            f"the result after fees changes by {net.value:+.2f}% of {worth} {_interval(net)}"
+        )
+        is_for_value = config.objective == "net-value"
+        reason = f"{after_fees}, and {reason}" if is_for_value else f"{reason}, and {after_fees}"
+        judged = net if is_for_value else points
+    if not judged.sign:
+        return "cannot-tell", f"it could be a gain or a loss: {reason}"
+    if judged.sign < 0:
+        return "loss", reason
+    if too_little:
+        return "too-little-data", f"{too_little}, so do not rely on it: {reason}"
+    if judged.value < _LEAST_POINTS:
+        return "too-small", f"a gain of under {_LEAST_POINTS} is too small to rely on: {reason}"
+    return "gain", reason
+
+
+def _interval(span: Span) -> str:
+    return f"(95% interval {span.low:+.2f} to {span.high:+.2f})"
+
+
+def _listed(span: Span) -> dict[str, Any]:
+    return {"value": span.value, "interval": [span.low, span.high]}
+
+
+def _day(time_s: float | None) -> str | None:
+    return None if time_s is None else f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d}"

@@ -1,0 +1,60 @@
+"""A log as it was read, and what the user may say about it beforehand."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from authroute.arrays.types import Array
+from authroute.lab.logs.amounts import Unit
+from authroute.lab.logs.meanings import Taken
+from authroute.lab.logs.skips import Skips
+from authroute.lab.logs.times import DateOrder
+from authroute.payments.attributes import PREFIX, USUAL_NAMES
+
+
+@dataclass(frozen=True)
+class Hints:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    approved_values: Sequence[str] = ()
+    declined_values: Sequence[str] = ()
+    no_attempt_values: Sequence[str] = ()
+    date_order: DateOrder | None = None
+    time_zone: str | None = None
+    currency: str | None = None
+    amount_unit: Unit | None = None
+    keep_repeats: bool = False
+    sheet: str | None = None
+
+
+@dataclass
+class Log:
+    # line, segment, acquirer, attempts and approved. If mapped: time (ms), probability, attempt (-1
+    # where blank), a digest of the id, and amount_minor (0 where blank).
+    rows: dict[str, Array]
+    segments: pl.DataFrame  # the mapped KEY_FIELDS and attributes, by role, as text
+    acquirers: list[str]
+    mapping: dict[str, str]
+    values: list[Taken]  # how each value of the result and the operation was taken
+    has_counts: bool
+    rows_read: int
+    skips: Skips
+    skipped_counts: tuple[int, int]  # the attempts and approvals in skipped rows, where known
+    ids: pl.Series | None
+    remarks: list[str]  # on whatever else was decided
+
+    @property
+    def rows_used(self) -> int:
+        return len(self.rows["segment"])
+
+    def fields(self) -> dict[str, list[str]]:
+        """Each segment's texts, by a payment's field or `attributes.NAME`."""
+        texts = self.segments.to_dict(as_series=False)
+        return {PREFIX + role if role in USUAL_NAMES else role: texts[role] for role in texts}
+
+    def keep(self, is_kept: Array, cause: str) -> None:
+        """The other rows are skipped."""
+        if not is_kept.all():
+            self.skips.add(cause, self.rows["line"][np.flatnonzero(~is_kept)])
+            self.rows = {name: self.rows.pop(name)[is_kept] for name in list(self.rows)}

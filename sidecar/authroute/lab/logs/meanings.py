@@ -1,0 +1,160 @@
+"""What the values of the result's column and of the operation's mean. If unsure, it asks."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from authroute.arrays.types import Array
+from authroute.lab.logs.roles import LogError
+from authroute.lab.logs.vocabulary import MISSING, VOCABULARY, plain, word_of, words
+from authroute.payments.masking import excerpt
+
+ALL_OTHERS = "*"
+_MOST_VALUES = 5000
+_MOST_ASKED = 8
+_CODE_HEADERS = "responsecode", "response", "resultcode"
+
+
+class Meaning(IntEnum):
+    """The last three are attempts, in the order in which one payment's rows can come."""
+
+    UNKNOWN = 0
+    MISSING = 1
+    NO_ATTEMPT = 2
+    NOT_FINAL = 3
+    DECLINED = 4
+    APPROVED = 5
+    LATER = 6
+
+
+_TOLD = {
+    Meaning.UNKNOWN: "not needed",
+    Meaning.MISSING: "no result",
+    Meaning.NO_ATTEMPT: "no attempt",
+    Meaning.NOT_FINAL: "not final",
+    Meaning.DECLINED: "declined",
+    Meaning.APPROVED: "approved",
+    Meaning.LATER: "approved earlier",
+}
+_KNOWN = {
+    word: Meaning[name.upper()]
+    for name, texts in VOCABULARY["statuses"].items()
+    for word in words(texts)
+}
+_BY_COMPANY = VOCABULARY["statuses_by_company"]
+_OPERATIONS = {name: words(text) for name, text in VOCABULARY["operations"].items()}
+
+
+class Answers(NamedTuple):
+    """The values that the user has given a meaning."""
+
+    approved: Sequence[str] = ()
+    declined: Sequence[str] = ()
+    no_attempt: Sequence[str] = ()
+
+
+class Taken(NamedTuple):
+    column: str
+    value: str
+    meaning: str
+    rows: int
+
+
+class Values:
+    """Numbers a column's distinct values, so that each is judged once, and with all in view."""
+
+    def __init__(self, header: str, role: str) -> None:
+        self.header = header
+        self.texts = [""]  # as first seen
+        self.words = {"": 0}
+        self._role = role
+
+    def number(self, text: str) -> int:
+        word = "" if text.strip().lower() in MISSING else word_of(text)
+        number = self.words.setdefault(word, len(self.texts))
+        if number == len(self.texts):
+            self.texts.append(excerpt(text.strip(), 40))
+        if number > _MOST_VALUES:
+            raise LogError(
+                f"'{self.header}' has over {_MOST_VALUES:,} different values. Name the right "
+                f"column with --column {self._role}=HEADER. If rows hold counts, name the column "
+                "of attempts with --column attempts=HEADER"
+            )
+        return number
+
+    def taken(self, told: Sequence[str], counts: Array) -> list[Taken]:
+        rows = zip(self.texts, told, counts.tolist(), strict=True)
+        found = [
+            Taken(self.header, text or "(blank)", meaning, n) for text, meaning, n in rows if n
+        ]
+        return sorted(found, key=lambda each: (-each.rows, each.value))
+
+
+def judge_statuses(values: Values, counts: Array, answers: Answers) -> tuple[Array, list[Taken]]:
+    """A Meaning for each value. `counts` are of the rows that need one."""
+    given = _given(answers)
+    approved = [word for word, meaning in given.items() if meaning == Meaning.APPROVED]
+    has_codes = plain(values.header) in _CODE_HEADERS or any(map(str.isdigit, approved))
+    seen = set(values.words)
+    meanings = np.array([_meaning(word, given, has_codes, seen) for word in values.words], np.int8)
+    unknown = np.flatnonzero((meanings == Meaning.UNKNOWN) & (counts > 0))
+    is_only_decline = len(unknown) == 1 and not counts[meanings == Meaning.DECLINED].any()
+    if approved and is_only_decline:
+        meanings[unknown] = Meaning.DECLINED
+    elif len(unknown):
+        raise _question(values, unknown[np.argsort(-counts[unknown], kind="stable")], counts)
+    return meanings, values.taken([_TOLD[Meaning(each)] for each in meanings], counts)
+
+
+def judge_operations(values: Values, counts: Array, answers: Answers) -> tuple[Array, list[Taken]]:
+    """Whether each value is of an attempt. A column that names no operation says nothing."""
+    others = _OPERATIONS["other"] | set(map(word_of, answers.no_attempt))
+    if _OPERATIONS["attempt"] & values.words.keys():
+        others = others | _OPERATIONS["other_beside_attempts"]
+    is_attempt = np.array([word not in others for word in values.words])
+    told = ["an attempt" if each else "no attempt" for each in is_attempt]
+    return is_attempt, [] if is_attempt.all() else values.taken(told, counts)
+
+
+def _given(answers: Answers) -> dict[str, Meaning]:
+    given: dict[str, Meaning] = {}
+    for name, texts in answers._asdict().items():
+        for text in texts:
+            word = ALL_OTHERS if text.strip() == ALL_OTHERS else _unpadded(word_of(text))
+            if given.setdefault(word, Meaning[name.upper()]) != Meaning[name.upper()]:
+                raise LogError(f"'{excerpt(text, 40)}' has been given two meanings")
+    return given
+
+
+def _unpadded(word: str) -> str:
+    """Exports drop leading zeros."""
+    return str(int(word)) if word.isascii() and word.isdigit() else word
+
+
+def _meaning(word: str, given: dict[str, Meaning], has_codes: bool, seen: set[str]) -> Meaning:
+    if not word:
+        return Meaning.MISSING
+    if _unpadded(word) in given:
+        return given[_unpadded(word)]
+    is_code = has_codes and any(map(str.isdigit, word)) and len(word) <= 6
+    if is_code and Meaning.APPROVED in given.values():
+        return Meaning.DECLINED
+    if word in words(_BY_COMPANY["words"]):
+        return Meaning.LATER if _BY_COMPANY["later_beside"] in seen else Meaning.NO_ATTEMPT
+    if word in _KNOWN and not is_code:
+        return _KNOWN[word]
+    return given.get(ALL_OTHERS, Meaning.UNKNOWN)
+
+
+def _question(values: Values, unknown: Array, counts: Array) -> LogError:
+    first, *rest = unknown.tolist()
+    listed = ", ".join(f"'{values.texts[each]}' ({counts[each]:,})" for each in rest[:_MOST_ASKED])
+    also = f" And {listed}{' and more' if len(rest) > _MOST_ASKED else ''}?" if rest else ""
+    return LogError(
+        f"does '{values.texts[first]}' in column '{values.header}' mean approved? It is in "
+        f"{counts[first]:,} rows.{also} Answer with --approved-values A,B, --declined-values or "
+        f"--no-attempt-values, where '{ALL_OTHERS}' stands for all that are not known. If rows "
+        "hold counts, name the column of attempts with --column attempts=HEADER"
+    )

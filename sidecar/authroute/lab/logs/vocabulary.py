@@ -1,0 +1,24 @@
+"""Reads vocabulary.toml, and brings a file's words to the form that they have there."""
+
+import re
+import tomllib
+import unicodedata
+from importlib.resources import files
+
+VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
+MISSING = {"null", "none", "nan", "n/a", "#n/a", "-", "\\n"}  # not NA, which is Namibia
+
+
+def words(texts: str | list[str]) -> set[str]:
+    return set((texts if isinstance(texts, str) else " ".join(texts)).split())
+
+
+def plain(text: str) -> str:
+    """Without case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFC", text)).casefold()
+
+
+def word_of(text: str) -> str:
+    """The same for a cell, in which a spreadsheet may have made 1.0 of 1."""
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
+    return text if re.fullmatch(r"[-+]?[\d.,]+", text) else plain(text)

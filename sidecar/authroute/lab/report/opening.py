@@ -1,0 +1,146 @@
+"""A report's verdict, earnings and moves: what its page opens with. Gains are of live traffic."""
+
+from typing import Any
+
+import polars as pl
+
+from authroute.config.schema import Config
+from authroute.lab.earnings.figures import Earnings, Money, Span, figures_of, judge
+from authroute.lab.earnings.moves import best_fixed_order, moves_of
+from authroute.lab.report import uplift
+from authroute.lab.report.export import attribute_columns
+from authroute.lab.report.journals import Journals
+from authroute.lab.report.tables import ATTRIBUTES
+from authroute.payments.fields import KEY_FIELDS
+from authroute.payments.reasons import Group
+
+_LEAST_KNOWN_SHARE = 0.5
+_MOST_CURRENCIES = 30
+_MOST_MOVED = 500_000  # payments looked at for where they went
+
+
+def opening_of(
+    journals: Journals,
+    payments: pl.DataFrame,
+    approval: dict[str, Any],
+    split: dict[str, Any],
+    config: Config,
+) -> dict[str, Any]:
+    if obstacle := _obstacle(payments, approval, split):
+        return {"verdict": "cannot-tell", "reason": obstacle, "earnings": None}
+    live = payments.filter(group=Group.LIVE)
+    known = payments.filter(pl.col("approved").is_not_null())
+    counted = known.filter(group=Group.LIVE).height
+    points = Span(approval["difference"], *approval["interval"]).times(100)
+    money = _money(known, journals, config)
+    start_s, end_s = payments.select(start=pl.min("time"), end=pl.max("time")).row(0)
+    earnings = Earnings(
+        start_s=start_s,
+        end_s=end_s,
+        payments=counted,
+        rate_before=approval["holdout"],
+        points=points,
+        approvals=points.times(counted / 100),
+        money=money,
+        net_points=_net_points(known, [c for c, own in money.items() if own.net], config),
+    )
+    share = known.height / payments.height
+    too_little = f"only {share:.0%} of payments have a final outcome"
+    verdict, reason = judge(earnings, config, too_little if share < _LEAST_KNOWN_SHARE else "")
+    firsts = journals.decisions.filter(attempt=0).join(live, "payment", "semi")
+    return {
+        "verdict": verdict,
+        "reason": reason,
+        "earnings": figures_of(earnings, config),
+        "moves": _moves(firsts.gather_every(1 + firsts.height // _MOST_MOVED), firsts.height),
+        "best_fixed_order": _fixed_order(firsts, journals) if verdict == "gain" else None,
+    }
+
+
+def _obstacle(payments: pl.DataFrame, approval: dict[str, Any], split: dict[str, Any]) -> str:
+    if payments.is_empty():
+        return "no payment was routed live beside a holdout; set holdout_percent"
+    if not split["is_sound"]:
+        return "the groups are not of the configured sizes, so the split is not random"
+    if not approval["interval"]:
+        return "each group needs at least 100 payments with an outcome"
+    if not split["reports_alike"]:
+        return "one group is missing more outcomes than the other, which could hide declines"
+    return ""
+
+
+def _net(config: Config) -> pl.Expr:
+    return pl.col("approved") * pl.col("amount_minor") * _margin(config) - pl.col("fee")
+
+
+def _margin(config: Config) -> float:
+    return (config.margin_percent or 100) / 100
+
+
+def _span(payments: pl.DataFrame, value: pl.Expr) -> Span | None:
+    found = uplift.difference(payments, value, is_money=True)
+    return Span(found["difference"], *found["interval"]) if found["interval"] else None
+
+
+def _money(known: pl.DataFrame, journals: Journals, config: Config) -> dict[str, Money]:
+    counts = journals.decisions["currency"].cast(pl.String).value_counts(sort=True)
+    money = {}
+    for currency in counts["currency"].head(_MOST_CURRENCIES):
+        own = known.filter(currency_digest=uplift.currency_digest(currency))
+        live = own.filter(group=Group.LIVE).height
+        has_amounts = own["amount_minor"].sum() > 0
+        is_listed = currency in config.fee_currencies or not config.fee_currencies
+        has_fees = config.has_fees and is_listed
+        spans = [
+            _span(own, pl.col("approved") * pl.col("amount_minor")) if has_amounts else None,
+            _span(own, pl.col("fee")) if has_fees else None,
+            _span(own, _net(config)) if has_amounts and has_fees else None,
+        ]
+        if any(spans):
+            revenue, fees, net = (span and span.times(live) for span in spans)
+            paid = own.filter(group=Group.LIVE)["fee"].sum()
+            money[currency] = Money(
+                live, revenue, fees, net, float(paid) - (fees.value if fees else 0)
+            )
+    return money
+
+
+def _net_points(known: pl.DataFrame, currencies: list[str], config: Config) -> Span | None:
+    """Each payment counts against the mean of its own currency, so that no two are added."""
+    digests = pl.Series(list(map(uplift.currency_digest, currencies)), dtype=pl.UInt64)
+    own = known.filter(pl.col("currency_digest").is_in(digests.implode()))
+    usual = pl.col("amount_minor").mean().over("currency_digest") * _margin(config)
+    span = _span(own.with_columns(points=_net(config) / usual), pl.col("points"))
+    return span and span.times(100)
+
+
+def _moves(firsts: pl.DataFrame, payments: int) -> dict[str, Any]:
+    """Against the static order, on live traffic. `firsts` is a sample of so many payments."""
+    fields = [name for name in KEY_FIELDS if name in firsts.columns]
+    kinds = firsts.select(pl.col(fields).cast(pl.String), *attribute_columns(firsts[ATTRIBUTES]))
+    kinds = kinds.drop(ATTRIBUTES, strict=False)
+    weight = payments / max(firsts.height, 1)
+    flows = [
+        kinds.with_columns(
+            acquirer=firsts[name].cast(pl.String),
+            before=weight * before,
+            after=weight * (1 - before),
+        )
+        for name, before in (("static", 1), ("advised", 0))
+    ]
+    return moves_of(pl.concat(flows), kinds.columns)
+
+
+def _fixed_order(firsts: pl.DataFrame, journals: Journals) -> dict[str, Any] | None:
+    """The holdout tries only the static order, so other orders rest on the strategy's estimates."""
+    chosen = firsts.select("payment", pl.col("static", "advised").cast(pl.String))
+    options = journals.estimates.unique(["payment", "acquirer"]).join(chosen, "payment")
+    worth = pl.col("worth").cast(pl.Float64)
+    usual = (worth * (pl.col("acquirer") == pl.col("static"))).sum().over("payment")
+    choices = options.with_columns(group="payment", payments=1, gain=worth - usual)
+    achieved = choices.filter(pl.col("acquirer") == pl.col("advised"))["gain"].sum()
+    if achieved <= 0:
+        return None
+    order, gain = best_fixed_order(choices)
+    basis = "by the router's own estimates at the time"
+    return {"order": order, "share_of_gain": gain / float(achieved), "basis": basis}
