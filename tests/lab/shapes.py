@@ -87,9 +87,10 @@ def smoothly_by_ticket(rng):
     def size(amount):
         return np.tanh(np.log(amount) - 4)
 
-    return plain(rng, 5000, lambda a, _: 0.5 + 0.45 * size(a), lambda a, _: 0.78 - 0.17 * size(a))[
-        0
-    ]
+    def to_north(amount, _):
+        return 0.5 + 0.45 * size(amount)
+
+    return plain(rng, 5000, to_north, lambda amount, _: 0.78 - 0.17 * size(amount))[0]
 
 
 def _by_risk(rng):
@@ -135,7 +136,24 @@ def unicode_forms(rng):
     return plain(rng)[0].with_columns(acquirer=pl.when(is_north).then(name).otherwise("acquirer"))
 
 
+def own_export(rng):
+    """A router sends nearly all to whichever leads so far, but for a holdout that goes to north."""
+    table, _ = plain(rng, 5000)
+    is_approved = (table["status"] == "approved").to_numpy()
+    chance = np.full(5000, 0.5)
+    went = rng.random(5000) < chance
+    for start in range(200, 5000, 200):
+        north, south = (is_approved[:start][went[:start] == side].mean() for side in (True, False))
+        chance[start:] = 0.1 + 0.9 * (0.98 if north > south else 0.02)
+        went[start:] = rng.random(5000 - start) < chance[start:]
+    return table.with_columns(
+        acquirer=pl.Series(np.where(went, "north", "south")),
+        probability=np.where(went, chance, 1 - chance),
+    )
+
+
 SHAPES = (
+    own_export,
     *(stages, captures, twice, twice_with_no_ids, named_value, abandoned, by_ticket),
     *(smoothly_by_ticket, by_attribute, by_unmapped_column, blank_attempt, zones, unicode_forms),
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from authroute.config.schema import Config
 from authroute.lab.backtest.bands import AMOUNT
@@ -13,8 +14,11 @@ from authroute.lab.backtest.worth import Worth
 from authroute.lab.earnings.figures import Earnings, figures_of, judge
 from authroute.lab.earnings.moves import best_fixed_order, moves_of
 from authroute.lab.logs.log import Log
+from authroute.statistics.proportions import Z_95
 
 _LEAST_COMPARED_SHARE = 0.1
+# People try several filters and dates, and at 95% one try in forty would show a gain by luck.
+_CAUTION = special.ndtri(0.995) / Z_95
 _MOST_BIAS = 0.25  # of the gain, that an unmapped column may account for
 
 
@@ -39,8 +43,10 @@ def opening_of(
         net_points=gain.net_points,
     )
     share = strata.compared / strata.payments
-    too_little = f"only {share:.0%} of payments have a like one at another acquirer"
-    verdict, reason = judge(earnings, config, too_little if share < _LEAST_COMPARED_SHARE else "")
+    too_little = ""
+    if share < _LEAST_COMPARED_SHARE:
+        too_little = f"only {share:.0%} of payments have a like one at another acquirer"
+    verdict, reason = judge(earnings, config, too_little, _CAUTION)
     moves = _moves(gain, log, strata)
     moved_share = gain.moves["moved"].clip(0).sum() / strata.payments
     bias = sum(each["points"] for each in confounders[:1]) * moved_share

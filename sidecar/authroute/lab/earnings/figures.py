@@ -90,8 +90,13 @@ def figures_of(earnings: Earnings, config: Config) -> dict[str, Any]:
     }
 
 
-def judge(earnings: Earnings, config: Config, too_little: str) -> tuple[str, str]:
-    """The verdict on the configured objective, and why. `too_little` says if it rests on that."""
+def judge(
+    earnings: Earnings, config: Config, too_little: str, caution: float = 1
+) -> tuple[str, str]:
+    """The verdict on the configured objective, and why. `too_little` says if it rests on that.
+
+    A gain must stay one in an interval that is `caution` times as wide.
+    """
     points = earnings.points
     reason = f"the approval rate changes by {points.value:+.2f} points {_interval(points)}"
     judged = points
@@ -111,6 +116,8 @@ def judge(earnings: Earnings, config: Config, too_little: str) -> tuple[str, str
         return "too-little-data", f"{too_little}, so do not rely on it: {reason}"
     if judged.value < _LEAST_POINTS:
         return "too-small", f"a gain of under {_LEAST_POINTS} is too small to rely on: {reason}"
+    if judged.value < caution * (judged.value - judged.low):
+        return "cannot-tell", f"the gain is too close to what luck could give: {reason}"
     return "gain", reason
 
 

@@ -9,6 +9,7 @@ _MOST_KINDS = 8
 _MOST_OF_A_FIELD = 3
 _LEAST_SHARE = 0.02  # of all payments, for a kind to be shown
 _LEAST_DIFFERENCE = 0.05  # from all payments, in the share that an acquirer gets
+_LEAST_MOVE = 0.01  # in that share
 
 
 def moves_of(flows: pl.DataFrame, fields: Sequence[str]) -> dict[str, Any]:
@@ -27,7 +28,8 @@ def moves_of(flows: pl.DataFrame, fields: Sequence[str]) -> dict[str, Any]:
         own = own.join(overall.select("acquirer", usual="after"), "acquirer").with_columns(
             field=pl.lit(field), excess=pl.col("after") - pl.col("usual")
         )
-        own = own.filter(pl.col("excess") > _LEAST_DIFFERENCE, pl.col("after") > pl.col("before"))
+        is_moved = pl.col("after") - pl.col("before") > _LEAST_MOVE
+        own = own.filter(pl.col("excess") > _LEAST_DIFFERENCE, is_moved)
         own = own.with_columns(weight=pl.col("excess") * pl.col("payments"))
         ranked = own.sort("weight", "value", descending=True).unique(
             "value", keep="first", maintain_order=True

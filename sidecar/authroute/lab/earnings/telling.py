@@ -63,7 +63,7 @@ def share_table(moves: dict[str, Any]) -> Table:
 def kinds_table(moves: dict[str, Any]) -> Table:
     rows = [
         [
-            f"{each['field']} {each['value']}",
+            f"{each['field'].replace('_', ' ')}: {each['value']}",
             f"{each['payments']:,.0f}",
             each["acquirer"],
             f"{each['before']:.0%}",

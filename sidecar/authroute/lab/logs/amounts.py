@@ -21,8 +21,9 @@ class AmountReader:
     def read(self, texts: pl.Series) -> Array:
         """NaN where there is none."""
         distinct = texts.drop_nulls().unique()
-        is_negative = distinct.str.contains(r"^[^\d]*[-\u2212(]|-$")
-        digits = distinct.str.replace_all(r"[^\d.,eE+-]|^[^\d.,]+|[^\d]+$", "")
+        plain = distinct.str.normalize("NFKC")
+        is_negative = plain.str.contains(r"^[^\d]*[-\u2212(]|-$")
+        digits = plain.str.replace_all(r"[^\d.,eE+-]|^[^\d.,]+|[^\d]+$", "")
         digits = digits.str.replace(r"^[^\d.,]+", "")
         self._mark = self._mark or _decimal_mark(digits)
         if self._mark == ",":

@@ -180,3 +180,6 @@ def _settle_money(log: Log, hints: Hints) -> None:
     log.rows["amount_minor"] = np.nan_to_num(amounts, copy=False).round().astype(np.int64)
     other = "minor" if unit == "major" else "major"
     log.remarks.append(f"Amounts: in {unit} units; if they are not, add --amount-unit {other}")
+    if is_blank.any():
+        first = ", ".join(map(str, log.rows[LINE][is_blank][:3]))
+        log.remarks.append(f"No amount, taken as 0: {is_blank.sum():,} rows, first on line {first}")

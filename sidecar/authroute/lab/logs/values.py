@@ -33,7 +33,7 @@ def lookup(column: pl.Series, meaning: Callable[[str], float], dtype: type[pl.Da
 
 
 class Names:
-    """Numbers the values of a column, whatever their letter case. 0 is missing."""
+    """Numbers the values of a column, whatever their case, width or final stop. 0 is missing."""
 
     def __init__(self, role: str) -> None:
         self.names = [""]
@@ -47,7 +47,8 @@ class Names:
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
         text = " ".join(text.replace("\0", " ").split())
         name = "" if text.lower() in self._missing else self._tidy(text)
-        number = self._numbers.setdefault(name.casefold(), len(self.names))
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        number = self._numbers.setdefault(key, len(self.names))
         if number == len(self.names):
             self.names.append(
                 excerpt(name, MAX_TEXT_BYTES).encode()[:MAX_TEXT_BYTES].decode(errors="ignore")
@@ -64,7 +65,7 @@ def _country(text: str) -> str:
 
 def _bin(text: str) -> str:
     """Of a whole or masked card number, only the first six digits are kept."""
-    digits = re.sub(r"^'|[.,]00?$|[ ,.-]", "", text)
+    digits = re.sub(r"^'|[.,]00?$|[ ,.-]", "", unicodedata.normalize("NFKC", text))
     if re.fullmatch(r"\d{6}|\d{8}", digits, re.ASCII):
         return digits
     return digits[:6] if re.fullmatch(r"\d{6}[\d*xX•]{6,13}", digits, re.ASCII) else ""
@@ -104,6 +105,7 @@ def count_reader(sample: Iterable[str]) -> Callable[[str], int]:
 
 def fractions(column: pl.Series) -> Array:
     """0.05, 0,05 and 5% alike. NaN for anything else."""
+    column = column.str.normalize("NFKC")
     numbers = column.str.strip_chars("% ").str.replace(",", ".", literal=True)
     scale = column.str.ends_with("%").cast(pl.Float64) * 99 + 1
     return (numbers.cast(pl.Float64, strict=False) / scale).to_numpy()

@@ -15,10 +15,10 @@ def words(texts: str | list[str]) -> set[str]:
 
 def plain(text: str) -> str:
     """Without case, punctuation or a unit in brackets."""
-    return re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFC", text)).casefold()
+    return re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def word_of(text: str) -> str:
     """The same for a cell, in which a spreadsheet may have made 1.0 of 1."""
-    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", text).strip())
     return text if re.fullmatch(r"[-+]?[\d.,]+", text) else plain(text)
