@@ -75,7 +75,7 @@ SAME = {
     "two unicode forms": CLEAN.replace("Café", "Cafe\u0301", 1),
     "full width": CLEAN.replace(",20,", ",\uff12\uff10,")
     .replace("declined", "\uff44eclined")
-    .replace("52222233,Alpha", "\uff152222233,\uff21lpha."),
+    .replace("411111,Alpha", "\uff1411111,\uff21lpha."),
     "money": CLEAN.replace(",10,", ',"10,00 €",').replace(",20,", ',"EUR 20,0",'),
     "minor units": CLEAN.replace("amount", "Amount (cents)")
     .replace("0,\n", "000,\n")

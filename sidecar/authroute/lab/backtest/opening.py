@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from authroute.config.schema import Config
 from authroute.lab.backtest.bands import AMOUNT
@@ -17,8 +16,9 @@ from authroute.lab.logs.log import Log
 from authroute.statistics.proportions import Z_95
 
 _LEAST_COMPARED_SHARE = 0.1
-# People try several filters and dates, and at 95% one try in forty would show a gain by luck.
-_CAUTION = special.ndtri(0.995) / Z_95
+# People try several filters and dates, and at 95% one try in forty would show a gain by luck. So a
+# gain needs three standard errors, about the least that a report's confidence sequence asks.
+_CAUTION = 3 / Z_95
 _MOST_BIAS = 0.25  # of the gain, that an unmapped column may account for
 
 

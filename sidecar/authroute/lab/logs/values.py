@@ -47,13 +47,17 @@ class Names:
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
         text = " ".join(text.replace("\0", " ").split())
         name = "" if text.lower() in self._missing else self._tidy(text)
-        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        number = self._numbers.setdefault(key, len(self.names))
+        number = self._numbers.setdefault(_bare(name).casefold(), len(self.names))
+        shown = excerpt(name, MAX_TEXT_BYTES).encode()[:MAX_TEXT_BYTES].decode(errors="ignore")
         if number == len(self.names):
-            self.names.append(
-                excerpt(name, MAX_TEXT_BYTES).encode()[:MAX_TEXT_BYTES].decode(errors="ignore")
-            )
+            self.names.append(shown)
+        elif name == _bare(name) and self.names[number] != _bare(self.names[number]):
+            self.names[number] = shown
         return number
+
+
+def _bare(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).rstrip(".")
 
 
 def _country(text: str) -> str:
