@@ -15,7 +15,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-LONGEST_FILES = "test_new_field.py", "test_java.py", "test_faults.py", "test_whole_payment.py"
+LONGEST_FILES = (
+    *("test_new_field.py", "test_java.py", "test_faults.py", "test_whole_payment.py"),
+    *("test_backtest.py", "test_archive.py"),
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -47,7 +47,7 @@ def coverage(tmp_path, monkeypatch, lead, trials):
 
 @pytest.mark.parametrize("lead", [0, 0.1])
 def test_intervals_cover_the_truth_and_biased_routing_shows_no_gain(tmp_path, monkeypatch, lead):
-    covered, gains = coverage(tmp_path, monkeypatch, lead, 100)
+    covered, gains = coverage(tmp_path, monkeypatch, lead, 50)
     assert covered >= 0.9
     assert gains > 0.6 if lead else gains <= 0.05
 

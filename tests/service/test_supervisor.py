@@ -43,8 +43,9 @@ def test_it_is_started_again_before_memory_runs_out_and_ends_with_its_supervisor
 def test_a_probe_and_a_command_get_through_with_every_stream_open(shared_sidecar):
     async def fill():
         async with grpc.aio.insecure_channel(shared_sidecar.target) as channel:
-            calls = [RouterStub(channel).Exchange() for _ in range(MAX_STREAMS)]
-            for call in calls:
+            calls = []
+            for _ in range(MAX_STREAMS):  # one by one, as gRPC sheds calls once 1,000 are waiting
+                calls.append(call := RouterStub(channel).Exchange())
                 await call.write(api.ExchangeRequest())
                 await call.read()
             with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):

@@ -109,6 +109,7 @@ def false_stops(runs, weeks, payments_a_week, shoppers):
     return stops
 
 
+@pytest.mark.many_seeds
 def test_the_guards_bound_holds_over_years_and_when_payments_share_a_rollout_id():
     assert false_stops(60, weeks=104, payments_a_week=2000, shoppers=200_000) <= 3
     assert false_stops(100, weeks=4, payments_a_week=20_000, shoppers=600) <= 5
