@@ -32,7 +32,15 @@ from authroute.fleet.totals import FleetTotals
 from authroute.payments.reasons import FIRMNESS, Result, Verdict
 from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.routing.counters import Totals
-from authroute.routing.ledger import FINDING, alarm_of, digest_of, find_try, raise_alarm, short_name
+from authroute.routing.ledger import (
+    FINDING,
+    alarm_of,
+    digest_of,
+    find_try,
+    raise_alarm,
+    short_name,
+    standing_of,
+)
 from authroute.routing.state import State
 
 CAPACITY = 200_000  # claims that can wait for Redis
@@ -202,14 +210,7 @@ def _take_in(entries: Recent, own: Recent, closed: int, claims: Array, overlaps:
 @kernel
 def _enter(entries: Recent, claim: Record) -> None:
     slot = find_try(entries, claim.digest, claim.attempt, claim.acquirer)
-    counted = learned = alarm = np.uint8(0)
-    note = np.uint32(0)
-    if slot >= 0:
-        before = entries.records[slot]
-        counted = before.counted
-        learned = before.learned
-        alarm = before.alarm
-        note = before.note
+    counted, learned, alarm, note = standing_of(entries, slot)
     is_counted = FIRMNESS[claim.counted] > FIRMNESS[counted]
     is_news = FIRMNESS[claim.learned] > FIRMNESS[learned]
     if is_counted or is_news:

@@ -165,19 +165,21 @@ def _story(entries: Recent, digest: np.uint64, attempt: int) -> _Story:
 
 
 @kernel
+def standing_of(entries: Recent, slot: int) -> tuple[np.uint8, np.uint8, np.uint8, np.uint32]:
+    """A try's counted and learned results, its alarm and its note. With no entry, all are 0."""
+    if slot < 0:
+        return np.uint8(0), np.uint8(0), np.uint8(0), np.uint32(0)
+    entry = entries.records[slot]
+    return entry.counted, entry.learned, entry.alarm, entry.note
+
+
+@kernel
 def _enter_one(
     ledger: Ledger, began: int, is_saving: bool, payment: Record, outcome: Record, finding: Record
 ) -> bool:
     entries = ledger.entries
     slot = _latest(ledger, payment, outcome)
-    counted = learned = alarm = np.uint8(0)
-    note = np.uint32(0)
-    if slot >= 0:
-        before = entries.records[slot]
-        counted = before.counted
-        learned = before.learned
-        note = before.note
-        alarm = before.alarm
+    counted, learned, alarm, note = standing_of(entries, slot)
     is_news = FIRMNESS[outcome.result] > FIRMNESS[learned]
     is_counted = is_saving and FIRMNESS[outcome.result] > FIRMNESS[counted]
     was_final = learned != 0 and learned != Result.PENDING
