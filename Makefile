@@ -3,7 +3,8 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PROTO_OUT ?= clients/python
 KERNEL_TESTS := tests/arrays/test_structures.py tests/payments tests/routing tests/strategies \
-	tests/storage/test_formats.py tests/fleet/test_exchange.py tests/fleet/test_books.py
+	tests/storage/test_formats.py tests/storage/test_packing.py \
+	tests/fleet/test_exchange.py tests/fleet/test_books.py
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo test suite bounds lint chaos bench protos pins image

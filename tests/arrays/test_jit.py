@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from authroute.arrays.jit import steady_kernel
 from tests.harness import ROOT
 
 CALLER = """# Größe: sources are UTF-8, whatever the locale.
@@ -88,3 +90,14 @@ def test_it_runs_with_no_folder_for_the_cache_and_under_an_ascii_locale(package)
 def test_bounds_checks_are_not_skipped_through_the_cache(package):
     assert package.run(5) == ("15", True)
     assert package.run(5, NUMBA_BOUNDSCHECK="1") == ("IndexError: index is out of bounds", False)
+
+
+def test_a_steady_kernel_is_right_for_arrays_with_gaps_or_other_items():
+    @steady_kernel
+    def last(numbers):
+        return numbers[-1, -1]
+
+    numbers = np.arange(12).reshape(3, 4)
+    assert last(numbers) == last(numbers) == 11
+    assert [last(numbers[:, :2]), last(numbers[::2]), last(numbers.T[:2])] == [9, 11, 9]
+    assert last(numbers.astype(np.int16)) == 11

@@ -4,10 +4,11 @@ import os
 import sys
 import tempfile
 
-from tests.benchmarks import analysis, archive, clients, fleet, long_runs, serving
+from tests.benchmarks import analysis, archive, clients, fleet, long_runs, serving, stalls
 
 USUAL = {
     "java": serving.java,
+    "stalls": stalls.stalls,
     "python": serving.python,
     "flows": clients.flows,
     "spool": clients.spool,

@@ -8,7 +8,7 @@ import uvloop
 from authroute_client.v1 import router_pb2 as api
 from authroute_client.v1.router_pb2_grpc import RouterServicer, add_RouterServicer_to_server
 
-ROUTE = api.RouteResponse(acquirers=["beta", "alpha"], source=api.SOURCE_LEARNED, token=bytes(128))
+ROUTE = api.RouteResponse(acquirers=["beta", "alpha"], source=api.SOURCE_LEARNED, token=bytes(208))
 ROUTED = api.ExchangeResponse(routes=[ROUTE]).SerializeToString()
 ACCEPTED = api.ExchangeResponse(
     outcomes=[{"disposition": api.DISPOSITION_ACCEPTED}]

@@ -68,20 +68,20 @@ def python():
         with server, Client(server.target) as client:
             acquirers = "alpha", "beta"
 
-            def pay(client=client, acquirers=acquirers):
+            def pay_one(client=client, acquirers=acquirers):
                 decision = client.route(request(bin="411111").payment, acquirers)
                 client.report(decision, decision.acquirers[0], APPROVED)
 
             yield f"{name}, unary stub at 100/s: {_waits(server.route)}"
-            yield f"{name}, Python client at 100/s: {_waits(pay)}"
+            yield f"{name}, Python client at 100/s: {_waits(pay_one)}"
             run, began = [request(acquirers) for _ in range(50_000)], time.perf_counter()
             client.route_all(run)
             yield f"{name}, Python route_all: {50_000 / (time.perf_counter() - began):,.0f}/s"
 
 
-def _pay(exchange, numbers):
+def pay(exchange, numbers):
     outcomes = []
-    for part in np.array_split(numbers, len(numbers) // 250):
+    for part in np.array_split(np.asarray(numbers), len(numbers) // 250):
         message = api.ExchangeRequest(outcomes=outcomes)
         for number in part.tolist():
             payment = {
@@ -99,10 +99,10 @@ def keys_and_recovery():
         yield f"idle: {(idle := memory_mb(sidecar.process)):.0f} MB"
         exchange = sidecar.stream()
         for keys in (10_000, 1_000_000):
-            _pay(exchange, np.arange(round(keys / 1.07)))  # each 14 BINs have a six-digit parent
+            pay(exchange, np.arange(round(keys / 1.07)))  # each 14 BINs have a six-digit parent
             time.sleep(3)
             before = cpu_s(sidecar.process)
-            _pay(exchange, rng.integers(round(keys / 1.07), size=100_000))
+            pay(exchange, rng.integers(round(keys / 1.07), size=100_000))
             time.sleep(2)
             yield (
                 f"{sidecar.stats().keys:,} keys, evenly used: "
@@ -128,7 +128,7 @@ def command_lines():
         ):
             exchange, target = sidecar.stream(), ("--target", sidecar.target)
             sidecar.route(id="wanted")
-            _pay(exchange, np.arange(count) % 5000)
+            pay(exchange, np.arange(count) % 5000)
             simulated_log(1, count // 5).write_csv(log := Path(folder, "log.csv"))
             for command in (
                 ("authroutectl", *target, "stats"),

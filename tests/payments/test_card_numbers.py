@@ -21,7 +21,7 @@ def card(body):
 def read(**texts):
     payments = np.zeros(1, PAYMENT)
     row = [texts.get(name, "") for name in TEXT_FIELDS]
-    kept = read_fields([row], payments, np.zeros(1, np.uint8), seed=1)
+    kept = read_fields([row], payments, bytearray(1), seed=1)
     return payments[0], dict(zip(TEXT_FIELDS, split_text(kept)[0], strict=True))
 
 

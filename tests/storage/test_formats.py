@@ -13,7 +13,7 @@ from authroute.storage.checkpoints.store import Store
 
 CONFIG = Config(strategy="thompson", limits={"keys": 3000, "duplicate_window": 100})
 WRITTEN = [
-    frames.encode(frames.Kind.ROUTES, n, {"n": n}, [bytes([n]) * 10 * n]) for n in range(1, 9)
+    frames.encode(frames.Kind.ROUTES, n, b"%d" % n, [bytes([n]) * 10 * n]) for n in range(1, 9)
 ]
 
 
@@ -23,7 +23,7 @@ def test_a_journal_gives_only_whole_frames_and_damage_stays_local(at, inserted, 
     whole, damage = b"".join(WRITTEN), []
     data = whole[:at] + inserted + whole[at + removed :]
     found = list(frames.scan(data, "file", damage.append))
-    assert all(frames.encode(f.kind, f.sequence, f.meta, f.parts) in WRITTEN for f in found)
+    assert all(frames.encode(f.kind, f.sequence, b"%d" % f.meta, f.parts) in WRITTEN for f in found)
     assert len(found) >= len(WRITTEN) - 2
     assert damage or data == whole
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from authroute.arrays.jit import kernel
-from authroute.arrays.types import Array
+from authroute.arrays.types import Text
 
 
 @kernel
@@ -22,7 +22,7 @@ def uniform(digest: np.uint64) -> float:
 
 
 @kernel
-def digest_bytes(text: Array, start: int, end: int) -> np.uint64:
+def digest_bytes(text: Text, start: int, end: int) -> np.uint64:
     """FNV-1a, scrambled. Empty text is 0."""
     if start == end:
         return np.uint64(0)
@@ -33,5 +33,5 @@ def digest_bytes(text: Array, start: int, end: int) -> np.uint64:
 
 
 def digest(text: str) -> np.uint64:
-    encoded = np.frombuffer(bytearray(text.encode()), np.uint8)
+    encoded = bytearray(text, "utf-8")
     return np.uint64(digest_bytes(encoded, 0, len(encoded)))

@@ -12,8 +12,9 @@ What always holds:
   numba and numpy, and whether bounds are checked.
 - A cache that is damaged, missing or read-only costs a compilation, and never the process.
 
-Both rest on numba's private classes, and on how it names record types. That is why pyproject.toml
-caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new one.
+These and `steady_kernel` rest on numba's private classes, and on how it names record types. That is
+why pyproject.toml caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new
+one.
 """
 
 import functools
@@ -28,12 +29,13 @@ import numba
 import numpy as np
 import platformdirs
 import xxhash
-from llvmlite import ir
-from numba.core import serialize
+from numba.core import cgutils, serialize
+from numba.core.boxing import unbox_array
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import intrinsic, overload
+from numba.core.pythonapi import NativeValue, _unboxers
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,6 +59,15 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def steady_kernel(function: Function) -> Function:
+    """A kernel that Python calls for every message, and always with the same types.
+
+    Working out their types would take most of a small call, so that is done only once. An array
+    that has gaps, or items of another size, is still noticed. With bounds checks on, any change is.
+    """
+    return _compile(function, is_steady=True, _nrt=False, forceinline=True)
+
+
 def rare_kernel(function: Function) -> Function:
     """A kernel that is seldom reached, and too long to be copied into each of its callers."""
     return _compile(function, _nrt=False)
@@ -67,70 +78,66 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, _nrt=True, nogil=True)
 
 
-def _compile(function: Function, **flags: bool) -> Function:
+def _compile(function: Function, is_steady: bool = False, **flags: bool) -> Function:
     """Only a call from Python builds and caches the large wrapper that unpacks arguments."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": _FAST_MATH, **flags}
 
+    entry: Callable[..., object]
+
     @functools.cache
-    def entry() -> Any:
-        dispatcher = numba.njit(**options)(function)
-        dispatcher._cache = _ForgivingCache(function)
-        return dispatcher
+    def dispatcher() -> Any:
+        cached = numba.njit(**options)(function)
+        cached._cache = _ForgivingCache(function)
+        return cached
+
+    def first(*arguments: object) -> object:
+        nonlocal entry
+        result = dispatcher()(*arguments)
+        compiled = list(dispatcher().overloads.values())
+        if not is_steady:
+            entry = dispatcher()
+        elif not numba.config.BOUNDSCHECK:
+            entry = compiled[0].entry_point
+        elif len(compiled) > 1:
+            raise AssertionError(f"{function.__name__} is steady, and was called with other types")
+        return result
+
+    entry = first
 
     @functools.wraps(function)
     def call(*arguments: object) -> object:
-        return entry()(*arguments)
+        try:
+            return entry(*arguments)
+        except TypeError:  # raised before the kernel began, by an array that is not as before
+            return dispatcher()(*arguments)
 
     inner = options | {"pipeline_class": _InnerCompiler}
     overload(call, jit_options=inner, strict=False)(lambda *arguments: function)
     return cast(Function, call)
 
 
-@intrinsic
-def prefetch(typing: object, array: Any, index: Any) -> tuple[Any, Any]:
-    """In a kernel: start loading an element into the CPU's cache, without waiting for it."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        byte = ir.IntType(8).as_pointer()
-        word = ir.IntType(32)
-        size = array.dtype.size
-        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        start = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
-        for offset in (*range(0, size, 64), size - 1):
-            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return numba.void(array, numba.intp), generate
-
-
-def viewer(dtype: np.dtype) -> Any:
-    """For kernels: a function that sees a record of the same size as one of this type."""
-    seen = numba.from_dtype(dtype)
-
-    @intrinsic
-    def view(typing: object, record: Any) -> tuple[Any, Any] | None:
-        if record.size != seen.size:
-            return None
-        return seen(record), lambda context, builder, signature, arguments: arguments[0]
-
-    return view
+def _unbox_checked(kind: Any, array: Any, scope: Any) -> NativeValue:
+    """numba checks the size of an array's items here. This also refuses one that has gaps."""
+    native = unbox_array(kind, array, scope)
+    if kind.layout != "C":
+        return native
+    builder = scope.builder
+    given = scope.context.make_array(kind)(scope.context, builder, native.value)
+    step = given.itemsize
+    has_gaps = cgutils.false_bit
+    for axis in reversed(range(kind.ndim)):
+        length = builder.extract_value(given.shape, axis)
+        is_off = builder.icmp_signed("!=", builder.extract_value(given.strides, axis), step)
+        is_long = builder.icmp_signed(">", length, length.type(1))
+        has_gaps = builder.or_(has_gaps, builder.and_(is_off, is_long))
+        step = builder.mul(step, length)
+    has_gaps = builder.and_(has_gaps, cgutils.is_not_null(builder, given.nitems))
+    with builder.if_then(has_gaps, likely=False):
+        scope.pyapi.err_set_string("PyExc_TypeError", "the array is not contiguous")
+    return NativeValue(native.value, is_error=builder.or_(native.is_error, has_gaps))
 
 
-def namer(dtype: np.dtype) -> Any:
-    """For kernels: a function that sees an array of numbers as one record of this type."""
-    seen = numba.from_dtype(dtype)
-
-    @intrinsic
-    def view(typing: object, array: Any) -> tuple[Any, Any]:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            data = context.make_array(array)(context, builder, arguments[0]).data
-            return builder.bitcast(data, context.get_value_type(seen))
-
-        return seen(array), generate
-
-    return view
+_unboxers.functions[numba.types.Array] = _unbox_checked
 
 
 class _InnerLibrary(JITCodeLibrary):

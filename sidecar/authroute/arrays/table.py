@@ -23,7 +23,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from authroute.arrays.jit import allocating_kernel, kernel, prefetch, rare_kernel
+from authroute.arrays.intrinsics import header_viewer, prefetch, words_of
+from authroute.arrays.jit import allocating_kernel, kernel, rare_kernel
 from authroute.arrays.lazy import lazy_zeros
 from authroute.arrays.types import Array
 
@@ -39,6 +40,8 @@ _LINKS: Fields = [
     ("link", "i4"),  # node: the next in its bucket. Cell: its node. Free row: the next free row
     ("sibling", "i4"),  # the next cell of the same node
 ]
+_LINKS_ONLY = np.dtype(_LINKS, align=True)
+_links_of = header_viewer(_LINKS_ONLY)
 HEADER = np.dtype(
     [
         (name, "i8")
@@ -86,8 +89,24 @@ def table_over(rows: Array, used: int, max_keys: int) -> Table:
     changed = lazy_zeros(len(rows), np.int32)
     table = Table(rows, header, buckets, changed, lazy_zeros(len(rows), np.bool_))
     if used > 1:
-        _reindex(table)
+        _reindex(bare(table))
     return table
+
+
+def bare(table: Table) -> Table:
+    """The same table, with only the links of its rows in view.
+
+    A kernel is compiled again for each layout of rows that it is given. Bare tables have one.
+    """
+    rows = table.rows
+    return table._replace(rows=np.ndarray(len(rows), _LINKS_ONLY, rows, strides=rows.strides))
+
+
+@kernel
+def _bare(table: Table) -> Table:
+    """`bare`, in a kernel."""
+    links = _links_of(table.rows)
+    return Table(links, table.header, table.buckets, table.changed, table.is_changed)
 
 
 @kernel
@@ -129,7 +148,7 @@ def fetch_ahead(table: Table, keys: Array, places: Array, hops: int) -> None:
 def touch_node(table: Table, key: np.uint64) -> int:
     node = find_node(table, key)
     if not node:
-        node = row_number(_add_node(table, key))
+        node = row_number(_add_node(_bare(table), key))
     table.header[0].writes += 1
     table.rows[node].touched = table.header[0].writes
     mark_changed(table, node)
@@ -141,7 +160,7 @@ def touch_cell(table: Table, node: int, key: np.uint64) -> int:
     """`node` must come from `touch_node`."""
     cell = find_cell(table, node, key)
     if not cell:
-        cell = row_number(_add_cell(table, node, key))
+        cell = row_number(_add_cell(_bare(table), node, key))
     mark_changed(table, cell)
     return cell
 
@@ -295,7 +314,9 @@ def _evict(table: Table) -> None:
 
 @kernel
 def _release(table: Table, row: int) -> None:
-    table.rows[row] = table.rows[0]
+    words = words_of(table.rows)[row]
+    for at in range(len(words)):
+        words[at] = 0
     table.rows[row].link = table.header[0].free
     table.header[0].free = row
     mark_changed(table, row)

@@ -29,6 +29,7 @@ from authroute.arrays.types import Array, Record
 from authroute.fleet.logs import Log
 from authroute.fleet.script import Part
 from authroute.fleet.totals import FleetTotals
+from authroute.payments.batches import Outcomes
 from authroute.payments.reasons import FIRMNESS, Result, Verdict
 from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.routing.counters import Totals
@@ -147,8 +148,8 @@ class Claims:
             findings["counted_before"] = before
             outcomes["result"] = result
             outcomes["verdict"] = verdict
-            counted = Totals()
-            counted.count_outcomes(payments, outcomes, findings, self._state.totals.names)
+            counted = Totals(self._state.totals.names)
+            counted.count_outcomes(Outcomes(payments, outcomes, ()), findings)
             self._totals.add({name: sign * n for name, n in counted.listed().items()}, now)
 
     def _unlearn(self, overlaps: Array) -> None:

@@ -7,8 +7,8 @@ from operator import getitem
 import numpy as np
 
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
-from authroute.arrays.types import Array, Record
+from authroute.arrays.jit import kernel, steady_kernel
+from authroute.arrays.types import Array, Record, Text
 from authroute.payments.attributes import FLAGS, MAX_ATTRIBUTES, SEPARATOR
 from authroute.payments.fields import Kind
 from authroute.payments.masking import MAX_TEXT_BYTES, NO_BIN, OWN_CARD
@@ -30,25 +30,27 @@ _SPELLINGS = tuple(
 )
 
 
-def read_attributes(maps: Sequence[Mapping[str, str]], payments: Array, faults: Array) -> bytes:
+def read_attributes(maps: Sequence[Mapping[str, str]], payments: Array, faults: bytearray) -> bytes:
     """Comes after `read_fields`. Returns the text to keep, with a zero after each payment's."""
-    counts = list(map(len, maps))
-    if not any(counts):
+    if not any(maps):
         return bytes(len(maps))
+    counts = list(map(len, maps))
     if max(counts) > MAX_ATTRIBUTES:
-        faults[np.array(counts) > MAX_ATTRIBUTES] = Reason.TOO_MANY_ATTRIBUTES
-        allowed = [each if len(each) <= MAX_ATTRIBUTES else {} for each in maps]
+        allowed = list(maps)
+        for row in np.flatnonzero(np.array(counts) > MAX_ATTRIBUTES).tolist():
+            faults[row] = Reason.TOO_MANY_ATTRIBUTES
+            allowed[row] = {}
         return read_attributes(allowed, payments, faults)
     names = list(chain.from_iterable(maps))
     values = list(map(getitem, chain.from_iterable(map(repeat, maps, counts)), names))
     texts = joined([names], len(names)), joined([values], len(names))
-    kept = np.empty(sum(map(len, texts)) + len(maps), np.uint8)
-    return kept[: _read_all(*texts, np.array(counts), kept, payments, faults)].tobytes()
+    kept = bytearray(sum(map(len, texts)) + len(maps))
+    return bytes(kept[: _read_all(*texts, bytearray(counts), kept, payments, faults)])
 
 
-@kernel
+@steady_kernel
 def _read_all(
-    names: Array, values: Array, counts: Array, kept: Array, payments: Array, faults: Array
+    names: Text, values: Text, counts: bytearray, kept: Text, payments: Array, faults: bytearray
 ) -> int:
     name_start = value_start = to = 0
     for i, payment in enumerate(payments):
@@ -76,7 +78,7 @@ def _read_all(
 
 @kernel
 def _read_text(
-    given: Array, start: int, end: int, own_bin: int, kept: Array, to: int
+    given: Text, start: int, end: int, own_bin: int, kept: Text, to: int
 ) -> tuple[np.uint64, int]:
     """Returns its digest as a code, or 0, and where the next text is to be kept."""
     digest = _digest(kept, to, to + tidy_bytes(given, start, end, _CODE, kept, to))
@@ -87,7 +89,7 @@ def _read_text(
 
 
 @kernel
-def _digest(text: Array, start: int, end: int) -> np.uint64:
+def _digest(text: Text, start: int, end: int) -> np.uint64:
     if end - start > _SHORT_BYTES or end == start:
         return digest_of(text, start, end)
     number = 0

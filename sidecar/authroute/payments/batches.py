@@ -24,7 +24,7 @@ class Routes(NamedTuple):
     payments: Array
     options: Array
     decisions: Array
-    menus: list[tuple[str, ...]]  # the distinct lists of acquirers offered
+    menus: tuple[tuple[str, ...], ...]  # the distinct lists of acquirers offered
     text: bytes  # masked
     attributes: bytes  # likewise
 
@@ -42,7 +42,7 @@ class Report(NamedTuple):
 class Outcomes(NamedTuple):
     payments: Array
     outcomes: Array
-    reports: list[Report]
+    reports: tuple[Report, ...]
 
 
 def places(order: int, length: int) -> list[int]:
@@ -51,7 +51,7 @@ def places(order: int, length: int) -> list[int]:
 
 def fitted_text(text: bytes, payments: int) -> bytes:
     """The texts of this many payments, which may have been written with fewer fields or more."""
-    written = text.count(0) // payments
+    written = text.count(0) // payments if payments else len(TEXT_FIELDS)
     if written == len(TEXT_FIELDS):
         return text
     texts = text.split(b"\0")

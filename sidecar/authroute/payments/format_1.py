@@ -3,8 +3,9 @@
 import numpy as np
 
 from authroute.arrays.types import Array
+from authroute.payments.batches import DECISION, Outcomes, Report, Routes
 from authroute.payments.fields import TEXT_FIELDS
-from authroute.payments.records import OUTCOME, PAYMENT
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 
 _DIGESTS = (
     "id",
@@ -42,12 +43,21 @@ _OUTCOME = np.dtype(
 TOKEN_BYTES = _PAYMENT.itemsize
 
 
-def payments_of(data: bytes | memoryview) -> Array:
+def payments_of(data: bytes | bytearray | memoryview) -> Array:
     return _by_name(np.frombuffer(data, _PAYMENT), PAYMENT)
 
 
-def outcomes_of(data: memoryview) -> Array:
-    return _by_name(np.frombuffer(data, _OUTCOME), OUTCOME)
+def unpack_routes(parts: list[memoryview], menus: tuple[tuple[str, ...], ...]) -> Routes:
+    payments = payments_of(parts[0])
+    options = np.frombuffer(bytearray(parts[1]), OPTION).reshape(len(payments), -1)
+    decisions = np.frombuffer(bytearray(parts[2]), DECISION)
+    text = _text_of(bytes(parts[3]))
+    return Routes(payments, options, decisions, menus, text, attributes=bytes(len(payments)))
+
+
+def unpack_outcomes(parts: list[memoryview], reports: tuple[Report, ...]) -> Outcomes:
+    outcomes = _by_name(np.frombuffer(parts[1], _OUTCOME), OUTCOME)
+    return Outcomes(payments_of(parts[0]), outcomes, reports)
 
 
 def _by_name(old: Array, dtype: np.dtype) -> Array:
@@ -57,7 +67,7 @@ def _by_name(old: Array, dtype: np.dtype) -> Array:
     return new
 
 
-def text_of(text: bytes) -> bytes:
+def _text_of(text: bytes) -> bytes:
     texts = text.split(b"\0")[:-1]
     columns = {name: texts[place :: len(_TEXTS)] for place, name in enumerate(_TEXTS)}
     missing = [b""] * len(columns["id"])

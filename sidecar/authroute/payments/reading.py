@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
-from authroute.arrays.types import Array, Record
+from authroute.arrays.jit import kernel, steady_kernel
+from authroute.arrays.raw import blank
+from authroute.arrays.types import Array, Record, Text
 from authroute.payments.attribute_reading import read_attributes
 from authroute.payments.attributes import PREFIX
 from authroute.payments.fields import FIELDS, TEXT_FIELDS, Kind
@@ -29,23 +30,23 @@ _ZERO, _NINE, _BIG_A, _BIG_Z = b"09AZ"
 
 
 def read_fields(
-    texts: Sequence[Sequence[str]], payments: Array, faults: Array, seed: int = 0
+    texts: Sequence[Sequence[str]], payments: Array, faults: bytearray, seed: int = 0
 ) -> bytes:
     """Fill in `payments` from each one's TEXT_FIELDS. Returns the texts to keep, ended by zeros.
 
     A payment with no id gets one made from `seed`, unless that is 0.
     """
     given = joined(texts, len(texts) * len(FIELDS))
-    kept = np.empty(len(given) + _ISO_BYTES * len(texts) * len(FIELDS), np.uint8)
-    return kept[: _read_all(given, kept, _ISO_CODES, payments, faults, np.uint64(seed))].tobytes()
+    kept = bytearray(len(given) + _ISO_BYTES * len(texts) * len(FIELDS))
+    return bytes(kept[: _read_all(given, kept, _ISO_CODES, payments, faults, seed)])
 
 
 def payments_with(columns: Mapping[str, Sequence[str]]) -> Array:
     """Payments with these fields and `attributes.NAME`, as the API would read them."""
     count = len(next(iter(columns.values()), [""]))
-    payments = np.zeros(count, PAYMENT)
+    payments = blank(count, PAYMENT)
     rows = zip(*(columns.get(name, [""] * count) for name in TEXT_FIELDS), strict=True)
-    faults = np.zeros(count, np.uint8)
+    faults = bytearray(count)
     read_fields(list(rows), payments, faults)
     if own := {n.removeprefix(PREFIX): c for n, c in columns.items() if n.startswith(PREFIX)}:
         maps = [dict(zip(own, row, strict=True)) for row in zip(*own.values(), strict=True)]
@@ -62,7 +63,7 @@ def payment_with(**texts: str) -> Record:
     return payments_with({name: [text] for name, text in texts.items()})[0]
 
 
-def _iso_place(text: Array | bytes, start: int, end: int) -> int:
+def _iso_place(text: Text, start: int, end: int) -> int:
     """A short code as a number in base 37, or 0. It also compiles as a kernel."""
     place = 0
     for at in range(start, end):
@@ -91,9 +92,9 @@ _ISO_CODES = _iso_codes()
 _compiled_iso_place = kernel(_iso_place)
 
 
-@kernel
+@steady_kernel
 def _read_all(
-    given: Array, kept: Array, iso_codes: Array, payments: Array, faults: Array, seed: np.uint64
+    given: Text, kept: Text, iso_codes: Array, payments: Array, faults: bytearray, seed: int
 ) -> int:
     start = to = 0
     for i, payment in enumerate(payments):
@@ -131,12 +132,13 @@ def _read_all(
 
 
 @kernel
-def _own_bin(given: Array, start: int) -> int:
+def _own_bin(given: Text, start: int) -> int:
     """The first six digits of the BIN, even of a malformed one, of the payment at `start`."""
     for _ in range(_BIN_PLACE):
         start = end_of(given, start) + 1
     number = digits = 0
-    for byte in given[start : end_of(given, start)]:
+    for at in range(start, end_of(given, start)):
+        byte = given[at]
         if _ZERO <= byte <= _NINE and digits < 6:
             number = 10 * number + int(byte) - _ZERO
             digits += 1
@@ -144,7 +146,7 @@ def _own_bin(given: Array, start: int) -> int:
 
 
 @kernel
-def _respell(codes: Array, kept: Array, start: int, length: int) -> int:
+def _respell(codes: Array, kept: Text, start: int, length: int) -> int:
     """Write a country or a currency as its usual code. Returns the new length."""
     if length > _ISO_BYTES:
         return length
@@ -157,7 +159,7 @@ def _respell(codes: Array, kept: Array, start: int, length: int) -> int:
 
 
 @kernel
-def _store_bin(payment: Record, text: Array, start: int, end: int) -> bool:
+def _store_bin(payment: Record, text: Text, start: int, end: int) -> bool:
     if end - start not in (0, 6, 8):
         return False
     number = 0

@@ -6,7 +6,8 @@ but for a field added at the end of FIELDS: older records are then read with tha
 
 import numpy as np
 
-from authroute.arrays.jit import kernel, viewer
+from authroute.arrays.intrinsics import viewer
+from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.attributes import MAX_ATTRIBUTES
 from authroute.payments.fields import FIELDS, Kind
@@ -86,6 +87,7 @@ OUTCOME = np.dtype(
         ("teaches", "u1"),
         ("ends_retries", "u1"),  # its code says never to try again
         ("replaces", "u1"),  # the failure that it corrects, as a Result; or 0
+        ("spare", "u1"),
         ("note", "u4"),  # see Strategy.learn
     ]
 )
@@ -114,11 +116,12 @@ def attribute_of(payment: Record, tag: int) -> np.uint64:
     return np.uint64(0)
 
 
-def fitted(rows: Array) -> Array:
-    """Payments from rows of bytes, which may have been written with fewer fields or more."""
-    if rows.shape[1] == PAYMENT.itemsize:
-        return rows.reshape(-1).view(PAYMENT)
-    shared = min(rows.shape[1], PAYMENT.itemsize)
+def fitted(data: bytearray, size: int) -> Array:
+    """Payments of `size` bytes each, which may have been written with fewer fields or more."""
+    if size == PAYMENT.itemsize:
+        return np.frombuffer(data, PAYMENT)
+    rows = np.frombuffer(data, np.uint8).reshape(-1, size)
+    shared = min(size, PAYMENT.itemsize)
     payments = np.zeros((len(rows), PAYMENT.itemsize), np.uint8)
     payments[:, :shared] = rows[:, :shared]
-    return fitted(payments)
+    return payments.reshape(-1).view(PAYMENT)

@@ -7,7 +7,7 @@ import numpy as np
 
 from authroute.arrays.hashing import digest_bytes
 from authroute.arrays.jit import kernel
-from authroute.arrays.types import Array
+from authroute.arrays.types import Text
 from authroute.payments import masking, tidying
 from authroute.payments.masking import MAX_TEXT_BYTES
 
@@ -19,12 +19,12 @@ _STAND_IN_BYTES = len(_STAND_IN) + 16
 _SMALL_A = ord("a")
 
 
-def joined(rows: Sequence[Sequence[str]], count: int) -> Array:
+def joined(rows: Sequence[Sequence[str]], count: int) -> bytearray:
     """`count` is of the texts in all rows."""
     whole = "\0".join([*map("\0".join, rows), ""])
     if whole.count("\0") != count or masking.has_foreign_digits(whole):
         whole = "".join(_plain(text) + "\0" for text in chain(*rows))
-    return np.frombuffer(bytearray(whole, "utf-8"), np.uint8)
+    return bytearray(whole, "utf-8")
 
 
 def _plain(text: str) -> str:
@@ -33,7 +33,7 @@ def _plain(text: str) -> str:
 
 
 @kernel
-def end_of(given: Array, start: int) -> int:
+def end_of(given: Text, start: int) -> int:
     end = start
     while given[end]:
         end += 1
@@ -41,7 +41,7 @@ def end_of(given: Array, start: int) -> int:
 
 
 @kernel
-def digest_of(text: Array, start: int, end: int) -> np.uint64:
+def digest_of(text: Text, start: int, end: int) -> np.uint64:
     """A client stores a text that passes for a card number as its digest, in the letters a to p."""
     is_stand_in = end - start == _STAND_IN_BYTES
     for place, byte in enumerate(_STAND_IN):

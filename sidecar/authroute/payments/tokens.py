@@ -3,7 +3,8 @@
 import numpy as np
 
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
+from authroute.arrays.intrinsics import words_of
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array
 from authroute.payments import format_1
 from authroute.payments.records import PAYMENT, fitted
@@ -15,32 +16,40 @@ _OPAQUE = np.dtype((np.void, TOKEN_BYTES))
 
 
 def issue(payments: Array) -> list[bytes]:
-    _sign(payments.view(np.uint32).reshape(-1, TOKEN_BYTES // 4))
-    return payments.view(_OPAQUE).tolist()
+    """A payment that is to go nowhere gets an empty one."""
+    is_any_barred = _sign(payments)
+    issued = np.frombuffer(payments.tobytes(), _OPAQUE).tolist()
+    for row in np.flatnonzero(payments["advised"] == 0).tolist() if is_any_barred else ():
+        issued[row] = b""
+    return issued
 
 
-def redeem(tokens: list[bytes]) -> tuple[Array, Array]:
-    """The payments, and which tokens are whole. The other payments are zeros."""
+def redeem(tokens: list[bytes]) -> tuple[Array, list[int]]:
+    """The payments, and the places of the tokens that are not whole. Those payments are zeros."""
     sizes = set(map(len, tokens))
     if sizes <= {TOKEN_BYTES}:
-        return _redeem(tokens, TOKEN_BYTES)
+        payments, is_whole = _redeem(tokens, TOKEN_BYTES)
+    else:
+        payments, is_whole = _redeem_by_size(tokens, sizes)
+    return payments, [at for at, whole in enumerate(is_whole) if not whole] if 0 in is_whole else []
+
+
+def _redeem_by_size(tokens: list[bytes], sizes: set[int]) -> tuple[Array, bytearray]:
     payments = np.zeros(len(tokens), PAYMENT)
-    is_whole = np.zeros(len(tokens), np.bool_)
+    is_whole = np.zeros(len(tokens), np.uint8)
     for size in sizes:
         if format_1.TOKEN_BYTES <= size <= _MOST_BYTES and size % 8 == 0:
             own = [at for at, token in enumerate(tokens) if len(token) == size]
             payments[own], is_whole[own] = _redeem([tokens[at] for at in own], size)
-    return payments, is_whole
+    return payments, bytearray(is_whole.data)
 
 
-def _redeem(tokens: list[bytes], size: int) -> tuple[Array, Array]:
-    words = np.frombuffer(bytearray().join(tokens), np.uint32).reshape(-1, size // 4)
-    is_whole = np.zeros(len(tokens), np.bool_)
+def _redeem(tokens: list[bytes], size: int) -> tuple[Array, bytearray]:
+    data = bytearray().join(tokens)
+    is_whole = bytearray(len(tokens))
     is_format_1 = size == format_1.TOKEN_BYTES
-    _check(words, is_format_1, is_whole)
-    if is_format_1:
-        return format_1.payments_of(words.tobytes()), is_whole
-    return fitted(words.view(np.uint8)), is_whole
+    _check(np.ndarray((len(tokens), size // 4), np.uint32, data), is_format_1, is_whole)
+    return format_1.payments_of(data) if is_format_1 else fitted(data, size), is_whole
 
 
 @kernel
@@ -51,14 +60,18 @@ def _checksum(words: Array, version: int) -> np.uint32:
     return np.uint32(mix(value, 0)) | np.uint32(1)
 
 
-@kernel
-def _sign(tokens: Array) -> None:
-    for words in tokens:
+@steady_kernel
+def _sign(payments: Array) -> bool:
+    """Says whether any has no acquirer."""
+    is_any_barred = False
+    for i, words in enumerate(words_of(payments)):
         words[0] = _checksum(words[1:], _VERSION)
+        is_any_barred |= not payments[i].advised
+    return is_any_barred
 
 
-@kernel
-def _check(tokens: Array, is_format_1: bool, is_whole: Array) -> None:
+@steady_kernel
+def _check(tokens: Array, is_format_1: bool, is_whole: bytearray) -> None:
     for i, words in enumerate(tokens):
         if is_format_1:
             is_whole[i] = words[-1] == _checksum(words[:-1], 1)

@@ -1,13 +1,15 @@
 """Counts of every decision and outcome, which reconcile and survive a restart."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from authroute.arrays.hashing import digest
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array
+from authroute.payments.batches import Outcomes, Routes
 from authroute.payments.reasons import Reason, Result, Verdict
 
 MAX_ACQUIRERS = 64  # counted by name; the rest are counted together
@@ -24,24 +26,30 @@ _COUNTS = np.dtype(
     ]
 )
 _ACQUIRER = np.dtype([("digest", "u8"), ("first", "i8"), ("attempts", "i8"), ("approved", "i8")])
+_acquirer_of = attrgetter("acquirer")
 
 
 class Totals:
-    def __init__(self) -> None:
+    def __init__(self, acquirers: Iterable[str] = ()) -> None:
         self.counts = np.zeros(1, _COUNTS)
         self.names: list[str] = []
         self.unknown_codes: dict[str, int] = {}
         self._acquirers = np.zeros(MAX_ACQUIRERS + 1, _ACQUIRER)
         self._known: set[str] = set()
+        self._meet(acquirers)
 
-    def count_routes(self, payments: Array, decisions: Array, names: Iterable[str]) -> None:
-        self._meet(names)
-        _count_routes(self.counts, self._acquirers, payments, decisions)
+    def count_routes(self, routes: Routes) -> None:
+        payments = routes.payments
+        if not all(map(self._known.issuperset, routes.menus)):
+            menus = _of_acquirers(routes.decisions["menu"], payments)
+            self._meet(name for menu in menus for name in routes.menus[menu])
+        _count_routes(self.counts, self._acquirers, payments, routes.decisions)
 
-    def count_outcomes(
-        self, payments: Array, outcomes: Array, findings: Array, names: Iterable[str]
-    ) -> None:
-        self._meet(names)
+    def count_outcomes(self, batch: Outcomes, findings: Array) -> None:
+        payments, outcomes, reports = batch
+        if not self._known.issuperset(map(_acquirer_of, reports)):
+            own = _of_acquirers(outcomes["report"], payments)
+            self._meet(reports[each].acquirer for each in own)
         _count_outcomes(self.counts, self._acquirers, payments, outcomes, findings)
 
     def count_unknown_code(self, code: str, count: int) -> None:
@@ -66,8 +74,7 @@ class Totals:
 
     @classmethod
     def from_listed(cls, acquirers: Iterable[str], read: Callable[[str], int]) -> "Totals":
-        totals = cls()
-        totals._meet(acquirers)
+        totals = cls(acquirers)
         for name, array, index in totals._places():
             array[index] = read(name)
         return totals
@@ -106,7 +113,12 @@ class Totals:
                 self.names = [*self.names, name]
 
 
-@kernel
+def _of_acquirers(index: Array, payments: Array) -> list[int]:
+    """The distinct ones, without those that name the options of other decision points."""
+    return sorted(set(index[payments["point"] == 0].tolist()))
+
+
+@steady_kernel
 def _count_routes(counts: Array, acquirers: Array, payments: Array, decisions: Array) -> None:
     for i, payment in enumerate(payments):
         counts[0].reasons[decisions[i].reason] += 1
@@ -117,7 +129,7 @@ def _count_routes(counts: Array, acquirers: Array, payments: Array, decisions: A
             acquirers[_find(acquirers, payment.advised)].first += 1
 
 
-@kernel
+@steady_kernel
 def _count_outcomes(
     counts: Array, acquirers: Array, payments: Array, outcomes: Array, findings: Array
 ) -> None:

@@ -6,7 +6,7 @@ The draw is a hash of the payment's id, attempt and decision point, and can be r
 import numpy as np
 
 from authroute.arrays.hashing import mix, uniform
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Reason
 
@@ -16,7 +16,7 @@ def attempt_of(payment: Record) -> np.uint64:
     return mix(payment.id, np.uint64(payment.point) << np.uint64(8) | np.uint64(payment.attempt))
 
 
-@kernel
+@steady_kernel
 def draw(payments: Array, options: Array, decisions: Array) -> None:
     for i, payment in enumerate(payments):
         decision = decisions[i]

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.recent_set import Recent, age_of, find, find_older, new_recent, remember
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array, Record
@@ -69,7 +69,7 @@ def new_ledger(window: int) -> Ledger:
     return Ledger(new_recent(window, _ENTRY), np.zeros(1, np.int64))
 
 
-@kernel
+@steady_kernel
 def enter(
     ledger: Ledger, is_saving: bool, payments: Array, outcomes: Array, findings: Array
 ) -> tuple[int, bool]:
@@ -97,7 +97,7 @@ def enter(
     return lessons, is_any_waiting
 
 
-@kernel
+@steady_kernel
 def keep_notes(ledger: Ledger, findings: Array, lessons: Array) -> None:
     """`lessons` are the outcomes that `enter` marked, once they have been learned."""
     count = 0
@@ -108,7 +108,7 @@ def keep_notes(ledger: Ledger, findings: Array, lessons: Array) -> None:
             count += 1
 
 
-@kernel
+@steady_kernel
 def bar_retries(ledger: Ledger, payments: Array, decisions: Array) -> None:
     """A request that lists earlier attempts may leave out what this pod has heard."""
     for i, payment in enumerate(payments):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.recent_set import Recent, find, new_recent, remember
 from authroute.arrays.table import Fields
 from authroute.arrays.types import Array, Record
@@ -57,7 +57,7 @@ class Repeats:
             self._number += 1
 
 
-@kernel
+@steady_kernel
 def _recall(
     older: Recent,
     newer: Recent,

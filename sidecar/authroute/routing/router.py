@@ -4,7 +4,7 @@ Each control is one step that is skipped when unused. Whatever the strategy does
 leaves `decide` with an order of the acquirers that were offered and are allowed.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -37,6 +37,8 @@ from authroute.strategies.base import Strategy
 _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNED}
 # Contract prices are refreshed this often within a batch, or a whole batch would move at once.
 CONTRACT_STEP = 16
+
+_ALL = slice(None)
 
 Part = slice | Array
 Item = TypeVar("Item")
@@ -170,7 +172,7 @@ class Router:
             ranked = all_ranked[part]
             if not self._safely(strategy.rank, seen[part], ranked):
                 ranked["chance"] = np.nan
-            if all_ranked is not options or not isinstance(part, slice):
+            if all_ranked is not options or part is not _ALL:
                 ranked["acquirer"] = options["acquirer"][part]
                 options[part] = ranked
         if len(self._floors):
@@ -258,7 +260,7 @@ class Router:
         for strategy, part in self._parts(policies):
             own = seen[part]
             self._safely(strategy.learn, payments[part], own)
-            if seen is not outcomes or not isinstance(part, slice):
+            if seen is not outcomes or part is not _ALL:
                 outcomes["note"][part] = own["note"]
 
     def _apply_rulings(self) -> None:
@@ -268,15 +270,12 @@ class Router:
             if ruling and row["group"] == Group.LIVE:
                 row["stopped"] = _STOPS[ruling.kind]
 
-    def _parts(self, policies: Array) -> Iterator[tuple[Strategy, Part]]:
+    def _parts(self, policies: Array) -> list[tuple[Strategy, Part]]:
         if len(self.strategies) == 1:
-            yield self.strategies[0], slice(None)
-            return
+            return [(self.strategies[0], _ALL)]
         engines = self.policies.rows["engine"][policies]
-        for index, strategy in enumerate(self.strategies):
-            part = np.flatnonzero(engines == index)
-            if len(part) or not len(policies):
-                yield strategy, part
+        parts = ((each, np.flatnonzero(engines == i)) for i, each in enumerate(self.strategies))
+        return [(strategy, part) for strategy, part in parts if len(part) or not len(policies)]
 
     def _watch(self, payments: Array, outcomes: Array, is_last: bool) -> None:
         rows = self.policies.rows

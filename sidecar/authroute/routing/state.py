@@ -1,12 +1,9 @@
 """All that a sidecar remembers. Live traffic and a replayed journal change it the same way."""
 
 from collections.abc import Callable
-from itertools import chain
-from typing import TypeVar
-
-import numpy as np
 
 from authroute.arrays.catalogue import Tables
+from authroute.arrays.raw import blank
 from authroute.arrays.recent_set import Recent
 from authroute.arrays.types import Array
 from authroute.config.schema import Config
@@ -15,8 +12,6 @@ from authroute.routing.counters import Totals
 from authroute.routing.ledger import FINDING, bar_retries, enter, keep_notes, new_ledger
 from authroute.routing.repeats import Repeats
 from authroute.routing.router import Router
-
-Text = TypeVar("Text")
 
 
 class State:
@@ -34,20 +29,19 @@ class State:
         return {"ledger/entries": self.ledger.entries, **self.repeats.rings()}
 
     def route(self, routes: Routes) -> None:
-        if np.count_nonzero(routes.payments["tried"]):
-            bar_retries(self.ledger, routes.payments, routes.decisions)
+        bar_retries(self.ledger, routes.payments, routes.decisions)
         self.router.decide(routes.payments, routes.options, routes.decisions)
-        self._count(routes)
+        self.totals.count_routes(routes)
 
     def replay(self, routes: Routes) -> None:
         self.router.count_shares(routes.payments)
-        self._count(routes)
+        self.totals.count_routes(routes)
         self.repeats.recall(routes.payments, routes.options, routes.decisions)
 
     def settle(self, batch: Outcomes, is_saving: bool = True) -> Array:
         """Sets the verdicts, counts and learns. Returns the ledger's FINDING for each outcome."""
-        payments, outcomes, reports = batch
-        findings = np.zeros(len(payments), FINDING)
+        payments, outcomes, _ = batch
+        findings = blank(len(payments), FINDING)
         is_any_waiting = True
         while is_any_waiting:
             count, is_any_waiting = enter(self.ledger, is_saving, payments, outcomes, findings)
@@ -55,19 +49,7 @@ class State:
             lessons = outcomes[own]
             self.router.learn(payments[own], lessons, is_last=not is_any_waiting)
             keep_notes(self.ledger, findings, lessons)
-        named = _of_acquirers(reports, outcomes["report"], payments)
-        self.totals.count_outcomes(payments, outcomes, findings, (each.acquirer for each in named))
+        self.totals.count_outcomes(batch, findings)
         if self.on_settled:
             self.on_settled(payments, outcomes, findings)
         return findings
-
-    def _count(self, routes: Routes) -> None:
-        menus = _of_acquirers(routes.menus, routes.decisions["menu"], routes.payments)
-        self.totals.count_routes(routes.payments, routes.decisions, chain(*menus))
-
-
-def _of_acquirers(texts: list[Text], index: Array, payments: Array) -> list[Text]:
-    """Without those that name the options of other decision points."""
-    if not np.count_nonzero(points := payments["point"]):
-        return texts
-    return [texts[each] for each in np.unique(index[points == 0])]

@@ -146,7 +146,7 @@ class Core:
         self._bad_answers = bad_answers
 
     def _settle(self, requests: Sequence[api.ReportOutcomeRequest]) -> Settled:
-        batch, advice = self._reader.read(requests, self.clock.stamp(requests))
+        batch, meanings = self._reader.read(requests, self.clock.stamp(requests))
         self.router.place(batch.payments)
         is_saving = self.keeper.is_saving()
         findings = self.state.settle(batch, is_saving)
@@ -155,12 +155,12 @@ class Core:
         elif (alarming := findings["is_alarming"]).any():  # written once the disk is back
             alarms = Outcomes(batch.payments[alarming], batch.outcomes[alarming], batch.reports)
             self.keeper.append(outcomes_entry(alarms), is_vital=False)
-        for report, own in enumerate(advice):
+        for report, own in enumerate(meanings.advice) if meanings.has_unknown_codes else ():
             for code in own.unknown_codes:
                 is_own = batch.outcomes["report"] == report
                 count = np.count_nonzero(is_own & (batch.outcomes["verdict"] == Verdict.ACCEPTED))
                 self.state.totals.count_unknown_code(code, int(count))
-        return Settled(batch, advice, findings)
+        return Settled(batch, meanings, findings)
 
     def _route_around(
         self, requests: Sequence[api.RouteRequest], is_odd: list[bool]

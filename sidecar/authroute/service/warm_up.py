@@ -6,13 +6,18 @@ from authroute.config.schema import Config, Limits
 from authroute.fleet import warm_up as fleet
 from authroute.payments.attributes import PREFIX
 from authroute.payments.reading import payments_with
-from authroute.routing.ledger import bar_retries
 from authroute.routing.repeats import Repeats
 from authroute.routing.state import State
 from authroute.service.messages.answers import Settled, outcome_answers, route_answers
 from authroute.service.messages.fallback import Fallback
 from authroute.service.messages.outcomes import OutcomeReader
 from authroute.service.messages.routes import read_routes
+from authroute.storage.journal.packing import (
+    pack_outcomes,
+    pack_routes,
+    unpack_outcomes,
+    unpack_routes,
+)
 
 _SMALL = Limits(keys=100, duplicate_window=100)
 
@@ -39,11 +44,12 @@ def warm_up(config: Config, with_fleet: bool = False) -> State:
     payments_with({f"{PREFIX}name": ["value"]})
     fallback = Fallback(config)
     routes = read_routes([], 0.0, fallback)
-    bar_retries(state.ledger, routes.payments, routes.decisions)
     state.route(routes)
     route_answers(routes)
-    batch, advice = OutcomeReader(config).read([], 0.0)
-    outcome_answers(Settled(batch, advice, state.settle(batch)), state.ledger, 1, True)
+    unpack_routes(pack_routes(routes), routes.menus)
+    batch, meanings = OutcomeReader(config).read([], 0.0)
+    outcome_answers(Settled(batch, meanings, state.settle(batch)), state.ledger, 1, True)
+    unpack_outcomes(pack_outcomes(batch), batch.reports)
     if with_fleet:
         fleet.warm_up(state)
     return state

@@ -11,6 +11,7 @@ What always holds:
   release can tell a frame that is newer from one that is damaged.
 """
 
+import functools
 import json
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,9 @@ FORMAT_VERSION = 2
 _MAGIC = b"\xa7ARF"
 _HEAD = struct.Struct("<4sHHQIQ")  # magic, version, kind, sequence, JSON bytes, all body bytes
 _CHECKSUM = struct.Struct("<Q")
-_to_json = json.JSONEncoder(separators=(",", ":")).encode
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+Part = bytes | bytearray | memoryview
 
 
 class Kind(IntEnum):
@@ -54,14 +57,23 @@ class NewerFormatError(Exception):
         )
 
 
-def encode(kind: Kind, sequence: int, meta: object, parts: Sequence[bytes | memoryview]) -> bytes:
-    sizes = list(map(len, parts))
-    text = _to_json([sizes, meta]).encode()
+def to_json(meta: object) -> bytes:
+    return _ENCODER.encode(meta).encode()
+
+
+def encode(kind: Kind, sequence: int, meta: bytes, parts: Sequence[Part]) -> bytearray:
+    """`meta` is JSON."""
+    sizes = tuple(map(len, parts))
+    text = _text_form(len(sizes)) % (*sizes, meta)
     head = _HEAD.pack(_MAGIC, FORMAT_VERSION, kind, sequence, len(text), len(text) + sum(sizes))
-    checksum = xxhash.xxh3_64(head + text)
-    for part in parts:
-        checksum.update(part)
-    return b"".join((head, text, *parts, _CHECKSUM.pack(checksum.intdigest())))
+    frame = bytearray().join((head, text, *parts))
+    frame += _CHECKSUM.pack(xxhash.xxh3_64_intdigest(frame))
+    return frame
+
+
+@functools.cache
+def _text_form(parts: int) -> bytes:
+    return b"[[" + b",".join([b"%d"] * parts) + b"],%b]"
 
 
 def decode(data: bytes | memoryview, start: int = 0) -> tuple[Frame, int]:

@@ -1,6 +1,5 @@
 """A thread that does one kind of disk work, so that a slow disk never reaches a payment."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -24,8 +23,10 @@ class Worker:
 
     def wake(self) -> None:
         if self._gate.locked():
-            with contextlib.suppress(RuntimeError):  # another thread has just woken it
+            try:
                 self._gate.release()
+            except RuntimeError:  # another thread has just woken it
+                return
 
     def trouble(self) -> str | None:
         since = self._busy_since

@@ -11,7 +11,7 @@ import numpy as np
 
 from authroute.arrays.fading_sums import Sums
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.schema import Config
 from authroute.payments.names import name_digest, name_of
@@ -58,7 +58,7 @@ def contract_rows(config: Config) -> Array:
     return np.array(rows, CONTRACT)
 
 
-@kernel
+@steady_kernel
 def add_bonuses(contracts: Array, tallies: Sums, payments: Array, options: Array) -> None:
     for i, payment in enumerate(payments):
         for contract in contracts:
@@ -67,7 +67,7 @@ def add_bonuses(contracts: Array, tallies: Sums, payments: Array, options: Array
                     option.bonus = _bonus(contract, tallies, payment)
 
 
-@kernel
+@steady_kernel
 def count_shares(contracts: Array, tallies: Sums, payments: Array, amounts: Array) -> None:
     """Shares are of first attempts, by who went first, whatever the source of the order."""
     for payment in payments:

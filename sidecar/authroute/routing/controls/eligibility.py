@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.conditions import conditions_of
 from authroute.config.matching import SCOPE_FIELDS, compile_scopes, matches
@@ -45,7 +45,7 @@ def eligibility_of(policies: Policies, drains: Collection[Drain]) -> Eligibility
     return Eligibility(policies.rows, policies.restricting, policies.ranges, rows, ranges, spare)
 
 
-@kernel
+@steady_kernel
 def shortlist(rules: Eligibility, payments: Array, options: Array, decisions: Array) -> None:
     """Even where the answer is nobody, a payment keeps a candidate for the strategy to rank."""
     for i, payment in enumerate(payments):

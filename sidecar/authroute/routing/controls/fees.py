@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.conditions import conditions_of
 from authroute.config.matching import SCOPE_FIELDS, compile_scopes, matches
@@ -61,7 +61,7 @@ def _charge_all(
         paid[i] = _fee(prices, acquirers[i], payment, results[i])
 
 
-@kernel
+@steady_kernel
 def price(prices: Prices, payments: Array, options: Array) -> None:
     """A card check, or a currency with no fees listed, is routed for approval alone."""
     for i, payment in enumerate(payments):

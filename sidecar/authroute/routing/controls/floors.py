@@ -7,7 +7,7 @@ itself expected to do worse than the floor, if another acquirer can take that pa
 import numpy as np
 
 from authroute.arrays.fading_sums import Sums
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.schema import Config
 from authroute.payments.names import name_digest, name_of
@@ -24,7 +24,7 @@ def floor_rows(config: Config) -> Array:
     return np.array([(name_digest(name), p / 100) for name, p in floors.items() if p], FLOOR)
 
 
-@kernel
+@steady_kernel
 def apply_floors(floors: Array, tallies: Sums, payments: Array, options: Array) -> None:
     for i, payment in enumerate(payments):
         candidates = options[i, : payment.candidates]
@@ -44,7 +44,7 @@ def apply_floors(floors: Array, tallies: Sums, payments: Array, options: Array) 
         candidates[best].chance += moved
 
 
-@kernel
+@steady_kernel
 def count_approvals(
     floors: Array, tallies: Sums, payments: Array, outcomes: Array, amounts: Array
 ) -> None:

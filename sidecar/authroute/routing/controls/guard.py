@@ -16,7 +16,7 @@ import numpy as np
 
 from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Group
 from authroute.payments.records import lot_of
@@ -49,7 +49,7 @@ def new_guard(open_table: OpenTable) -> Guard:
     return Guard(buckets, np.zeros(_BUCKET_SUMS), np.zeros(SUMS), np.zeros(SUMS))
 
 
-@kernel
+@steady_kernel
 def count_groups(
     guard: Guard, policies: Array, prices: Prices, payments: Array, outcomes: Array
 ) -> None:
@@ -63,7 +63,7 @@ def count_groups(
                 _count(guard, prices, payment, outcomes[i])
 
 
-@kernel
+@steady_kernel
 def find_harm(guard: Guard, policies: Array, margin: float, now: float) -> tuple[int, float]:
     """A running policy that is surely worse by more than the margin, and by how much; or -1."""
     for index, policy in enumerate(policies):

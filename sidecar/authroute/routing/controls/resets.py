@@ -11,7 +11,8 @@ import numpy as np
 
 from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Table, find_node, new_table, row_type, touch_node
+from authroute.arrays.raw import copied
+from authroute.arrays.table import Table, bare, find_node, new_table, row_type, touch_node
 from authroute.arrays.types import Array, Record
 from authroute.payments.attributes import MAX_ATTRIBUTES
 from authroute.payments.fields import FIELDS, KEY_FIELDS, TEXT_FIELDS
@@ -61,7 +62,7 @@ class Resets:
             key = _key(shape[0], payment[0])
             if shape[0] not in self._rows.shapes:
                 self._rows = self._rows._replace(shapes=np.append(self._rows.shapes, shape))
-        row = self._rows.resets.rows[touch_node(self._rows.resets, np.uint64(key))]
+        row = self._rows.resets.rows[touch_node(bare(self._rows.resets), np.uint64(key))]
         row["salt"] = int(reset.issued * 1000)
         row["time"] = reset.time
         self.is_empty = False
@@ -71,8 +72,8 @@ class Resets:
 
         Also which payments were routed before a reset that bears on them.
         """
-        payments = payments.copy()
-        uses = uses.copy()
+        payments = copied(payments)
+        uses = copied(uses)
         is_older = np.zeros(len(payments), np.bool_)
         _rename(self._rows, payments, uses if uses.ndim == 2 else uses.reshape(-1, 1), is_older)
         return payments, uses, is_older

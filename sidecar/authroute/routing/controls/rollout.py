@@ -5,7 +5,7 @@ ramp of either keeps its earlier members.
 """
 
 from authroute.arrays.hashing import mix, uniform
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.types import Array, Record
 from authroute.config.matching import matches
 from authroute.payments.reasons import NO_RETRY, Group, Reason
@@ -15,7 +15,7 @@ _NO_RETRY = tuple(map(int, NO_RETRY))
 _REASON_OF_GROUP = tuple(int(Reason[group.name]) if group else 0 for group in Group)
 
 
-@kernel
+@steady_kernel
 def assign(policies: Array, ranges: Array, payments: Array, decisions: Array) -> None:
     for i, payment in enumerate(payments):
         decision = decisions[i]
@@ -31,7 +31,7 @@ def assign(policies: Array, ranges: Array, payments: Array, decisions: Array) ->
             decision.reason = policy.stopped if policy.stopped else _REASON_OF_GROUP[payment.group]
 
 
-@kernel
+@steady_kernel
 def place(policies: Array, ranges: Array, payments: Array) -> None:
     """Give a group to what the gateway routed by itself. An unknown point teaches nothing."""
     for payment in payments:
@@ -44,7 +44,7 @@ def place(policies: Array, ranges: Array, payments: Array) -> None:
                 join_group(policies[index], payment)
 
 
-@kernel
+@steady_kernel
 def find_policies(policies: Array, ranges: Array, payments: Array, found: Array) -> None:
     for i, payment in enumerate(payments):
         found[i] = max(find_policy(policies, ranges, payment), 0)

@@ -106,7 +106,7 @@ def _reset_acquirer(core: Core, request: api.CommandRequest, now: float) -> Plan
 def _reset_key(core: Core, request: api.CommandRequest, now: float) -> Plan:
     _check_room_for_reset(core)
     read = np.zeros(1, PAYMENT)
-    faults = np.zeros(1, np.uint8)
+    faults = bytearray(1)
     read_payments([request.reset_key], read, faults, 0)
     key = key_of(read[0])
     if faults[0] or not key:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import steady_kernel
 from authroute.arrays.types import Array
 from authroute.payments import tokens
 from authroute.payments.batches import DECISION, Outcomes, Routes, places
 from authroute.payments.reasons import Reason, Verdict, reason_text, source_of
 from authroute.routing.ledger import Ledger, may_try_next
 from authroute.service.messages.fallback import rejection
-from authroute.service.messages.outcomes import Advice
+from authroute.service.messages.outcomes import Meanings
 from authroute_client.v1 import router_pb2 as api
 
 _DECISION_BYTES = np.dtype((np.void, DECISION.itemsize))
@@ -24,26 +24,18 @@ _DECISION_BYTES = np.dtype((np.void, DECISION.itemsize))
 
 def route_answers(routes: Routes) -> api.ExchangeResponse:
     payments = routes.payments
-    keys = routes.decisions.view(_DECISION_BYTES).tolist()
-    answers = {key: _route(key, routes.menus[_menu_of(key)]) for key in set(keys)}
-    response = api.ExchangeResponse.FromString(b"".join(map(answers.__getitem__, keys)))
+    keys = np.frombuffer(routes.decisions.tobytes(), _DECISION_BYTES).tolist()
+    menus = map(routes.menus.__getitem__, routes.decisions["menu"].tolist())
+    response = api.ExchangeResponse.FromString(b"".join(map(_route, keys, menus)))
     chances = payments["chance"].tolist()
     rates = payments["rate"].tolist()
-    rows = zip(response.routes, chances, rates, tokens.issue(payments), strict=True)
+    rows = zip(response.routes[:], chances, rates, tokens.issue(payments), strict=True)
     for answer, chance, rate, token in rows:
         answer.probability = chance
         answer.token = token
         if rate >= 0:  # and so not NaN
             answer.approval_chance = rate
-    if np.count_nonzero(payments["advised"]) < len(payments):
-        for row in np.flatnonzero(payments["advised"] == 0).tolist():
-            response.routes[row].ClearField("token")
     return response
-
-
-@functools.lru_cache(4096)
-def _menu_of(decision: bytes) -> int:
-    return int(np.frombuffer(decision, DECISION)["menu"][0])
 
 
 @functools.lru_cache(4096)
@@ -62,7 +54,7 @@ class Settled(NamedTuple):
     """A batch of outcomes that the ledger has judged."""
 
     batch: Outcomes
-    advice: list[Advice]
+    meanings: Meanings
     findings: Array
 
 
@@ -71,24 +63,24 @@ def outcome_answers(settled: Settled, ledger: Ledger, most_declines: int, is_kep
 
     Retries are judged only now, so that the rest of the message has been heard.
     """
-    (payments, outcomes, reports), advice, findings = settled
-    most_tries = np.array([each.most_tries for each in advice], np.int64)
+    (payments, outcomes, reports), meanings, findings = settled
     keys = np.empty(len(outcomes), np.int64)
-    _pack(ledger, payments, outcomes, findings, most_tries, most_declines, keys)
+    _pack(ledger, payments, outcomes, findings, meanings.most_tries, most_declines, keys)
     listed = keys.tolist()
     answers = {}
     for key in set(listed):
         report = key >> 16
         verdict = key >> 8 & 0xFF
         try_next = bool(key & 1)
+        wait_seconds = meanings.advice[report].wait_seconds
         if not is_kept and verdict <= Verdict.DUPLICATE:
             verdict = Verdict.NOT_SAVING
         decline_class = reports[report].decline_class
-        answers[key] = _outcome(verdict, try_next, decline_class, advice[report].wait_seconds)
+        answers[key] = _outcome(verdict, try_next, decline_class, wait_seconds)
     return b"".join(map(answers.__getitem__, listed))
 
 
-@kernel
+@steady_kernel
 def _pack(
     ledger: Ledger,
     payments: Array,

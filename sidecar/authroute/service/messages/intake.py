@@ -4,10 +4,10 @@ Reading a field from Python is most of a payment's cost, so each is read once, b
 Whatever repeats within a batch, such as the list of acquirers, is worked out once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import attrgetter
-
-import numpy as np
+from typing import Any, TypeVar
 
 from authroute.arrays.types import Array
 from authroute.payments.attribute_reading import read_attributes
@@ -19,7 +19,12 @@ from authroute_client.v1 import router_pb2 as api
 
 CACHED = 4096
 MOST_ATTEMPTS = 255
+_MOST_REMEMBERED = 512
+_MOST_CACHED_VALUES = 64
 _MOST_CACHED_CHARACTERS = 4096
+
+Kinds = tuple[tuple[Any, ...], ...]
+Made = TypeVar("Made")
 
 payment_of = attrgetter("payment")
 _texts_of = attrgetter(*TEXT_FIELDS)
@@ -28,7 +33,7 @@ _attributes_of = attrgetter("attributes")
 
 
 def read_payments(
-    messages: Sequence[api.Payment], payments: Array, faults: Array, seed: int
+    messages: Sequence[api.Payment], payments: Array, faults: bytearray, seed: int
 ) -> tuple[bytes, bytes]:
     """Returns the masked texts of their fields, and of their attributes."""
     payments["amount_minor"] = list(map(_amount_of, messages))
@@ -40,13 +45,22 @@ def point_of(name: str) -> int:
     return short_digest(scrub(name[: MAX_TEXT_BYTES + 1]))
 
 
-def repeated(rows: list[bytes], index: list[int], dtype: np.dtype) -> Array:
-    """An array of `rows[index[0]]`, `rows[index[1]]` and so on."""
-    if len(rows) == 1:
-        return np.frombuffer(bytearray(rows[0]) * len(index), dtype)
-    return np.frombuffer(bytearray().join(map(rows.__getitem__, index)), dtype)
+class Memo(dict[Kinds, Made]):
+    """Remembers what was made of a batch's distinct kinds of request, unless they are large."""
+
+    def __init__(self, make: Callable[[Kinds], Made]) -> None:
+        self._make = make
+
+    def __missing__(self, kinds: Kinds) -> Made:
+        made = self._make(kinds)
+        if is_small(*chain(*kinds)):
+            if len(self) >= _MOST_REMEMBERED:
+                self.clear()
+            self[kinds] = made
+        return made
 
 
-def is_small(*texts: str) -> bool:
+def is_small(*values: object) -> bool:
     """Enough to be a key in a cache."""
-    return sum(map(len, texts)) + len(texts) <= _MOST_CACHED_CHARACTERS
+    sizes = (len(value) for value in values if isinstance(value, str))
+    return len(values) <= _MOST_CACHED_VALUES and sum(sizes) <= _MOST_CACHED_CHARACTERS

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from authroute.arrays.hashing import digest
+from authroute.arrays.raw import repeated
 from authroute.arrays.types import Array
 from authroute.config.decline_codes import Codes, Next
 from authroute.config.schema import Config
@@ -19,11 +20,12 @@ from authroute.payments.records import OUTCOME, PAYMENT
 from authroute.service.messages.intake import (
     CACHED,
     MOST_ATTEMPTS,
+    Kinds,
+    Memo,
     is_small,
     payment_of,
     point_of,
     read_payments,
-    repeated,
 )
 from authroute_client.v1 import router_pb2 as api
 
@@ -41,6 +43,16 @@ class Advice(NamedTuple):
     unknown_codes: tuple[str, ...] = ()
 
 
+class Meanings(NamedTuple):
+    """Of the distinct reports of a batch, in order."""
+
+    rows: tuple[bytes, ...]  # the OUTCOME that each starts from
+    reports: tuple[Report, ...]
+    advice: tuple[Advice, ...]
+    most_tries: Array
+    has_unknown_codes: bool
+
+
 class _Kind(NamedTuple):
     outcome: bytes
     report: Report
@@ -52,21 +64,32 @@ class OutcomeReader:
         self._config = config
         self._codes = Codes(config.codes)
         self._cached = functools.lru_cache(CACHED)(self._interpret)
+        self._known = Memo(self._meanings)
 
     def read(
         self, requests: Sequence[api.ReportOutcomeRequest], times: float | Array
-    ) -> tuple[Outcomes, list[Advice]]:
+    ) -> tuple[Outcomes, Meanings]:
         seen: dict[tuple[Any, ...], int] = {}
         index = [seen.setdefault(key, len(seen)) for key in map(_report_of, requests)]
-        kinds = [(self._cached if is_small(*key[2:]) else self._interpret)(*key) for key in seen]
-        outcomes = repeated([kind.outcome for kind in kinds], index, OUTCOME)
-        outcomes["report"] = index
+        meanings = self._known[tuple(seen)]
+        outcomes = repeated(meanings.rows, index, OUTCOME)
         outcomes["time"] = times
-        payments, is_whole = tokens.redeem(list(map(_token_of, requests)))
-        if np.count_nonzero(is_whole) < len(is_whole):
-            _read_tokenless(requests, np.flatnonzero(~is_whole), payments, outcomes)
-        batch = Outcomes(payments, outcomes, [kind.report for kind in kinds])
-        return batch, [kind.advice for kind in kinds]
+        payments, tokenless = tokens.redeem(list(map(_token_of, requests)))
+        if tokenless:
+            _read_tokenless(requests, tokenless, payments, outcomes)
+        return Outcomes(payments, outcomes, meanings.reports), meanings
+
+    def _meanings(self, keys: Kinds) -> Meanings:
+        kinds = [(self._cached if is_small(*key) else self._interpret)(*key) for key in keys]
+        outcomes = np.frombuffer(bytearray().join(kind.outcome for kind in kinds), OUTCOME)
+        outcomes["report"] = range(len(kinds))
+        return Meanings(
+            rows=tuple(outcome.tobytes() for outcome in outcomes),
+            reports=tuple(kind.report for kind in kinds),
+            advice=tuple(kind.advice for kind in kinds),
+            most_tries=np.array([kind.advice.most_tries for kind in kinds], np.int64),
+            has_unknown_codes=any(kind.advice.unknown_codes for kind in kinds),
+        )
 
     def _interpret(
         self, result: int, do_not_learn: bool, acquirer: str, code: str, advice: str, payout: str
@@ -105,11 +128,11 @@ class OutcomeReader:
 
 
 def _read_tokenless(
-    requests: Sequence[api.ReportOutcomeRequest], where: Array, payments: Array, outcomes: Array
+    requests: Sequence[api.ReportOutcomeRequest], where: list[int], payments: Array, outcomes: Array
 ) -> None:
-    own = [requests[at] for at in where.tolist()]
+    own = [requests[at] for at in where]
     read = np.zeros(len(own), PAYMENT)
-    faults = np.zeros(len(own), np.uint8)
+    faults = bytearray(len(own))
     read_payments(list(map(payment_of, own)), read, faults, 0)
     read["attempt"] = [min(request.attempt, MOST_ATTEMPTS) for request in own]
     read["point"] = [point_of(name) if (name := r.decision_point) else 0 for r in own]
@@ -120,7 +143,7 @@ def _read_tokenless(
     has_token = np.array([bool(request.token) for request in own])
     payments[where] = read
     outcomes["verdict"][where] = np.select(
-        [outcomes["verdict"][where] > 0, faults > 0, read["id"] > 0, has_token],
+        [outcomes["verdict"][where] > 0, np.array(faults) > 0, read["id"] > 0, has_token],
         [outcomes["verdict"][where], Verdict.BAD_PAYMENT, Verdict.ACCEPTED, Verdict.BAD_TOKEN],
         Verdict.NO_PAYMENT,
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from authroute.arrays.hashing import digest
+from authroute.arrays.raw import repeated
 from authroute.arrays.types import Array
 from authroute.payments.batches import DECISION, Routes
 from authroute.payments.fields import MAX_OPTIONS
@@ -18,11 +19,12 @@ from authroute.service.messages.fallback import Fallback
 from authroute.service.messages.intake import (
     CACHED,
     MOST_ATTEMPTS,
+    Kinds,
+    Memo,
     is_small,
     payment_of,
     point_of,
     read_payments,
-    repeated,
 )
 from authroute_client.retries import MAX_EARLIER
 from authroute_client.v1 import router_pb2 as api
@@ -43,6 +45,17 @@ class _Menu(NamedTuple):
     options: bytes
 
 
+class _Menus(NamedTuple):
+    """The distinct menus of a batch, each with the rows that its requests start from."""
+
+    names: tuple[tuple[str, ...], ...]
+    payments: tuple[bytes, ...]
+    options: tuple[bytes, ...]
+    decisions: tuple[bytes, ...]
+    width: int
+    has_retries: bool
+
+
 def read_routes(
     requests: Sequence[api.RouteRequest], times: float | Array, fallback: Fallback
 ) -> Routes:
@@ -54,32 +67,34 @@ def read_routes(
         )
         for r in requests
     ]
-    found = [_menu(*key) if is_small(*key[3:]) else None for key in seen]
-    menus = [menu for menu in found if menu]
-    if len(menus) < len(found):
-        raise OddMenuError([not found[each] for each in index])
-    width = max((len(menu.names) for menu in menus), default=1)
-    payments = repeated([menu.payment for menu in menus], index, PAYMENT)
-    offers = [menu.options.ljust(width * OPTION.itemsize, b"\0") for menu in menus]
-    options = repeated(offers, index, OPTION).reshape(len(index), width)
+    menus = _known[tuple(seen)]
+    if not isinstance(menus, _Menus):
+        raise OddMenuError([menus[each] for each in index])
+    payments = repeated(menus.payments, index, PAYMENT)
+    options = repeated(menus.options, index, OPTION).reshape(len(index), menus.width)
+    decisions = repeated(menus.decisions, index, DECISION)
     payments["time"] = times
-    faults = np.zeros(len(index), np.uint8)
+    faults = bytearray(len(index))
     texts = read_payments(list(map(payment_of, requests)), payments, faults, next(_seeds))
-    decisions = np.zeros(len(index), DECISION)
-    decisions["menu"] = index
-    decisions["reason"] = faults
-    routes = Routes(payments, options, decisions, [menu.names for menu in menus], *texts)
-    if any(key[1] for key in seen):
+    routes = Routes(payments, options, decisions, menus.names, *texts)
+    if faults.count(0) < len(faults):
+        _mark_faults(requests, routes, faults, fallback)
+    if menus.has_retries:
         for row in np.flatnonzero(payments["tried"]).tolist():
             _judge_retry(requests[row], routes, row, fallback)
-    # A field that could not be read has no digest, so its restrictions are found from its text.
-    for row in faults.nonzero()[0].tolist():
-        names = menus[index[row]].names
-        allowed = fallback.rules.allowed(requests[row], names)
-        options["constraint"][row, : len(names)][[n not in allowed for n in names]] = (
-            Constraint.NOT_ALLOWED
-        )
     return routes
+
+
+def _mark_faults(
+    requests: Sequence[api.RouteRequest], routes: Routes, faults: bytearray, fallback: Fallback
+) -> None:
+    """A field that could not be read has no digest, so its restrictions are found from its text."""
+    routes.decisions["reason"] = faults
+    for row in np.flatnonzero(faults).tolist():
+        names = routes.menus[routes.decisions["menu"][row]]
+        allowed = fallback.rules.allowed(requests[row], names)
+        is_barred = [name not in allowed for name in names]
+        routes.options["constraint"][row, : len(names)][is_barred] = Constraint.NOT_ALLOWED
 
 
 def _judge_retry(request: api.RouteRequest, routes: Routes, row: int, fallback: Fallback) -> None:
@@ -91,7 +106,7 @@ def _judge_retry(request: api.RouteRequest, routes: Routes, row: int, fallback: 
     routes.payments["tried_at"][row] = _small_digest(*sorted(filter(is_name, tried)))
     routes.payments["failed_with"][row] = _small_digest(str(last.result), code)
     for place, name in enumerate(routes.menus[routes.decisions["menu"][row]]):
-        if name in tried:
+        if name in tried and not routes.options["constraint"][row, place]:
             routes.options["constraint"][row, place] = Constraint.TRIED
 
 
@@ -100,7 +115,25 @@ def _small_digest(*texts: str) -> int:
     return int(digest("\0".join(texts))) % (2**16 - 1) + 1
 
 
-@functools.lru_cache(CACHED)
+def _menus(kinds: Kinds) -> _Menus | list[bool]:
+    """Or else which of them are odd."""
+    found = [(_cached_menu if is_small(*kind) else _menu)(*kind) for kind in kinds]
+    menus = [menu for menu in found if menu]
+    if len(menus) < len(found):
+        return [not menu for menu in found]
+    width = max((len(menu.names) for menu in menus), default=1)
+    decisions = np.zeros(len(menus), DECISION)
+    decisions["menu"] = range(len(menus))
+    return _Menus(
+        names=tuple(menu.names for menu in menus),
+        payments=tuple(menu.payment for menu in menus),
+        options=tuple(menu.options.ljust(width * OPTION.itemsize, b"\0") for menu in menus),
+        decisions=tuple(decision.tobytes() for decision in decisions),
+        width=width,
+        has_retries=any(tried for _, tried, *_ in kinds),
+    )
+
+
 def _menu(attempt: int, tried: int, do_not_learn: bool, point: str, *offered: str) -> _Menu | None:
     names = tuple(dict.fromkeys(offered))
     if not 0 < len(names) <= MAX_OPTIONS or not all(map(is_name, names)):
@@ -114,3 +147,7 @@ def _menu(attempt: int, tried: int, do_not_learn: bool, point: str, *offered: st
     options = np.zeros(len(names), OPTION)
     options["acquirer"] = list(map(digest, names))
     return _Menu(names, payment.tobytes(), options.tobytes())
+
+
+_cached_menu = functools.lru_cache(CACHED)(_menu)
+_known = Memo(_menus)

@@ -21,7 +21,7 @@ from authroute.arrays.table import take_changed
 from authroute.arrays.types import Array
 from authroute.routing.commands import Command
 from authroute.routing.state import State
-from authroute.storage.frames import Kind, encode
+from authroute.storage.frames import Kind, encode, to_json
 
 _SWEEP_PER_CHANGED_BYTE = 1  # so the store holds about twice the state
 _LEAST_SWEEP_BYTES = 16 << 10
@@ -36,9 +36,10 @@ class Patch(NamedTuple):
     parts: list[Array]  # for each array in meta: row numbers, then rows
     commands: list[Command] | None  # all of them, if any has changed
 
-    def frame(self) -> bytes:
+    def frame(self) -> bytearray:
         parts = [part.view(np.uint8).data for part in self.parts]
-        return encode(Kind.PATCH, self.sequence, self.meta | {"cursor": self.cursor}, parts)
+        meta = to_json(self.meta | {"cursor": self.cursor})
+        return encode(Kind.PATCH, self.sequence, meta, parts)
 
 
 class _Saved(NamedTuple):

@@ -10,7 +10,7 @@ import lmdb.verify
 
 from authroute.routing.commands import dump
 from authroute.storage.checkpoints.patches import Cursor, Patch
-from authroute.storage.frames import DamagedError, Frame, Kind, decode, encode
+from authroute.storage.frames import DamagedError, Frame, Kind, decode, encode, to_json
 
 _COMMANDS = b"commands"  # sorts after every number
 _LIB_VERSION = 0  # py-lmdb bundles two file formats; this is LMDB 0.9's
@@ -70,7 +70,7 @@ class Store:
                     txn.delete(old.to_bytes(8))
                 txn.put(number.to_bytes(8), frame)
                 if patch.commands is not None:
-                    meta = {"commands": dump(patch.commands)}
+                    meta = to_json({"commands": dump(patch.commands)})
                     txn.put(_COMMANDS, encode(Kind.COMMANDS, patch.sequence, meta, []))
         except lmdb.Error as error:
             self.close()  # after some errors an environment refuses all further work

@@ -1,53 +1,48 @@
 """What the journal's frames hold."""
 
+import functools
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from authroute.arrays.types import Array
 from authroute.payments import format_1
-from authroute.payments.batches import DECISION, Outcomes, Report, Routes, fitted_text
-from authroute.payments.records import OPTION, OUTCOME, fitted
-from authroute.storage.frames import Frame, Kind
+from authroute.payments.batches import Outcomes, Report, Routes
+from authroute.storage.frames import Frame, Kind, to_json
+from authroute.storage.journal import packing
 
-Entry = tuple[Kind, object, list[bytes]]
+Entry = tuple[Kind, bytes, list[bytes]]  # with its meta as JSON
+
+_MOST_REMEMBERED = 4  # texts in a batch whose JSON is worth keeping
+_remembered_json = functools.lru_cache(1024)(to_json)
 
 
 def routes_entry(routes: Routes) -> Entry:
-    arrays = routes.payments, routes.options, routes.decisions
-    parts = [*(array.tobytes() for array in arrays), routes.text, routes.attributes]
-    return Kind.ROUTES, routes.menus, parts
+    return Kind.ROUTES, _json_of(routes.menus), packing.pack_routes(routes)
 
 
 def outcomes_entry(batch: Outcomes) -> Entry:
-    return Kind.OUTCOMES, batch.reports, [batch.payments.tobytes(), batch.outcomes.tobytes()]
+    return Kind.OUTCOMES, _json_of(batch.reports), packing.pack_outcomes(batch)
 
 
 def context_entry(context: dict[str, Any]) -> Entry:
     """`version`, `config`, `policies` as (name, strategy, decision point), and `commands`."""
-    return Kind.CONTEXT, context, []
+    return Kind.CONTEXT, to_json(context), []
 
 
 def commands_entry(news: dict[str, Any]) -> Entry:
     """`commands`; and after a step of the clock, the drains' `windows` and `stepped_s`."""
-    return Kind.COMMANDS, news, []
+    return Kind.COMMANDS, to_json(news), []
 
 
 def routes_of(frame: Frame) -> Routes:
-    decisions = _array(frame.parts[2], DECISION)
-    payments = _payments(frame, len(decisions))
-    options = _array(frame.parts[1], OPTION).reshape(len(payments), -1)
-    text = bytes(frame.parts[3])
-    text = format_1.text_of(text) if frame.version == 1 else fitted_text(text, len(payments))
-    attributes = bytes(len(payments)) if frame.version == 1 else bytes(frame.parts[4])
-    return Routes(payments, options, decisions, list(map(tuple, frame.meta)), text, attributes)
+    menus = tuple(map(tuple, frame.meta))
+    unpack = format_1.unpack_routes if frame.version == 1 else packing.unpack_routes
+    return unpack(frame.parts, menus)
 
 
 def outcomes_of(frame: Frame) -> Outcomes:
-    part = frame.parts[1]
-    outcomes = format_1.outcomes_of(part) if frame.version == 1 else _array(part, OUTCOME)
-    reports = [Report(*report) for report in frame.meta]
-    return Outcomes(_payments(frame, len(outcomes)), outcomes, reports)
+    reports = tuple(map(Report._make, frame.meta))
+    unpack = format_1.unpack_outcomes if frame.version == 1 else packing.unpack_outcomes
+    return unpack(frame.parts, reports)
 
 
 class Glance(NamedTuple):
@@ -60,7 +55,7 @@ class Glance(NamedTuple):
 
 def glance_at(frame: Frame) -> Glance | None:
     if frame.kind == Kind.ROUTES:
-        payments = _payments(frame, len(frame.parts[2]) // DECISION.itemsize)
+        payments = routes_of(frame).payments
         times = payments["time"]
     else:
         payments, outcomes, _ = outcomes_of(frame)
@@ -68,11 +63,5 @@ def glance_at(frame: Frame) -> Glance | None:
     return Glance(payments["id"], payments["time"], times[-1]) if len(times) else None
 
 
-def _payments(frame: Frame, count: int) -> Array:
-    if frame.version == 1:
-        return format_1.payments_of(frame.parts[0])
-    return fitted(_array(frame.parts[0], np.dtype(np.uint8)).reshape(count, -1))
-
-
-def _array(part: memoryview, dtype: np.dtype) -> Array:
-    return np.frombuffer(bytearray(part), dtype)
+def _json_of(texts: tuple[tuple[str, ...], ...]) -> bytes:
+    return (_remembered_json if len(texts) <= _MOST_REMEMBERED else to_json)(texts)

@@ -17,6 +17,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,12 +34,13 @@ _LAZY_S = 0.05
 _CHECK_FILES_S = 1.0
 _SEGMENT_BYTES = 16 << 20
 _MOST_UNSYNCED_BYTES = 64 << 20
+_frame_of = attrgetter("frame")
 
 
 class _Record(NamedTuple):
     kind: Kind
     sequence: int
-    frame: bytes
+    frame: bytearray
 
 
 class _Written(NamedTuple):
@@ -63,12 +65,12 @@ class Journal:
         self._waiting: deque[_Record] = deque()
         self._unsynced: deque[_Written] = deque()
         self._appended_bytes = self._synced_bytes = 0
-        self._standing: list[bytes] = []  # the latest context, and the commands since
+        self._standing: list[bytearray] = []  # the latest context, and the commands since
         self._listed: list[str] = []
         self._checked_at = time.monotonic()
         self._file: int | None = None
         self._path = folder.journal
-        self._room = 0
+        self._size = self._room = 0  # of that file, and what it may still grow by
         self._retired: list[int] = []  # descriptors to flush and close
         self._files_lock = threading.Lock()
         self._sync_error: OSError | None = None  # set until the unflushed is written again
@@ -108,11 +110,11 @@ class Journal:
             self._write_again()
         if time.monotonic() - self._checked_at > _CHECK_FILES_S:
             self._check_files()
-        batch = [self._waiting[index] for index in range(len(self._waiting))]
+        batch = list(self._waiting)
         if not batch:
             return
         if self._room > 0:
-            offset = self._extend(b"".join(record.frame for record in batch))
+            offset = self._extend(b"".join(map(_frame_of, batch)))
         else:
             offset = 0
             self._check_files()
@@ -151,7 +153,7 @@ class Journal:
         assert self._file is not None
         room = self._room
         self._room = 0  # unless a failed write can be taken back, the next try starts a new file
-        end = os.lseek(self._file, 0, os.SEEK_CUR)
+        end = self._size
         try:
             _write_all(self._file, data)
         except OSError:
@@ -159,18 +161,20 @@ class Journal:
             self._room = room
             raise
         self._room = room - len(data)
+        self._size += len(data)
         return end
 
     def _begin_segment(self, records: list[_Record]) -> None:
         folder = self._folder.journal
         folder.mkdir(exist_ok=True)
         first = records[0].sequence
-        data = b"".join(record.frame for record in records)
+        data = b"".join(map(_frame_of, records))
         path = folder / segment_name(first, self._id, next(self._serials))
         draft = folder / "draft"
         file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640)
+        content = b"".join((*self._standing, data))
         try:
-            _write_all(file, b"".join(self._standing) + data)
+            _write_all(file, content)
             draft.rename(path)
             directory = os.open(folder, os.O_RDONLY)
         except BaseException:
@@ -180,6 +184,7 @@ class Journal:
             self._retired += [directory] if self._file is None else [directory, self._file]
             self._file = file
         self._path = path
+        self._size = len(content)
         # Files that this one holds whole must not pile up, on a disk that fails every flush.
         spent = [old for start, old in segments_in(folder) if start >= first and old != path]
         self._listed = [each.name for _, each in segments_in(folder) if each not in spent]
@@ -234,6 +239,5 @@ def _flush(file: int) -> None:
 
 
 def _write_all(file: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(file, rest) :]
+    while data:
+        data = data[os.write(file, data) :]

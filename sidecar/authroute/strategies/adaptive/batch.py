@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from authroute.arrays.fading_sums import add, kept
-from authroute.arrays.jit import kernel
+from authroute.arrays.jit import kernel, steady_kernel
 from authroute.arrays.table import find_cell, find_node, mark_changed, touch_cell, touch_node
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
@@ -38,7 +38,7 @@ _FRESH_S = 3600.0
 _LOG_STEPS = 2500
 
 
-@kernel
+@steady_kernel
 def rank(model: Model, work: Work, payments: Array, options: Array) -> int:
     """Returns how many steps the last payment had."""
     table = model.evidence.known
@@ -62,7 +62,7 @@ def rank(model: Model, work: Work, payments: Array, options: Array) -> int:
     return depth
 
 
-@kernel
+@steady_kernel
 def count_flights(model: Model, work: Work, payments: Array) -> None:
     for payment in payments:
         if payment.do_not_learn or payment.is_repeat or not payment.advised:
@@ -83,7 +83,7 @@ def count_flights(model: Model, work: Work, payments: Array) -> None:
                 add(model.evidence, step.key, payment.advised, now, work.sums)
 
 
-@kernel
+@steady_kernel
 def learn(model: Model, learner: Learner, work: Work, payments: Array, outcomes: Array) -> int:
     """Stops early when a review is due. Returns how many outcomes it has taken in."""
     status = model.status.rows[1]

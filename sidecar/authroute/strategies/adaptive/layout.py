@@ -8,8 +8,8 @@ import numpy as np
 from authroute.arrays.bulletin import Outbox, new_outbox
 from authroute.arrays.fading_sums import Sums, new_sums, sum_fields
 from authroute.arrays.hashing import mix
-from authroute.arrays.jit import namer
-from authroute.arrays.table import Fields, Table, touch_node
+from authroute.arrays.intrinsics import namer
+from authroute.arrays.table import Fields, Table, bare, touch_node
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.payments.records import PAYMENT
 from authroute.strategies.adaptive.terms import MOST_TRAITS, STANDING, WATCHED_ONLY
@@ -196,5 +196,5 @@ def open_learner(open_table: OpenTable) -> Learner:
 def _numbered(table: Table, count: int) -> Table:
     """A table that serves as a plain array. A new table fills its rows in order."""
     for number in range(table.header["keys"][0], count):
-        touch_node(table, np.uint64(mix(number, 0)))
+        touch_node(bare(table), np.uint64(mix(number, 0)))
     return table

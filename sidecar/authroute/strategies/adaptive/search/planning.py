@@ -52,6 +52,8 @@ class Planner:
         self._model = model
         self._lessons = learner.lessons
         self._status = model.status.rows[1]
+        self._outcomes = model.status.rows["outcomes"]  # far quicker to read than a record
+        self._review_at = model.status.rows["review_at"]
         self._candidates = Candidates(learner.candidates)
         self._terms: list[Term] = []
         if not self._status["terms"]:
@@ -59,7 +61,7 @@ class Planner:
 
     @property
     def is_due(self) -> bool:
-        return bool(self._status["outcomes"] >= self._status["review_at"])
+        return bool(self._outcomes[1] >= self._review_at[1])
 
     def review(self) -> None:
         """Nominate the scout's best candidate, if it has one, and plan again."""
