@@ -34,7 +34,8 @@ class Package:
         self.arrays = folder / "authroute" / "arrays"
         self.arrays.mkdir(parents=True)
         (folder / "authroute" / "__init__.py").touch()
-        shutil.copy(ROOT / "sidecar/authroute/arrays/jit.py", self.arrays)
+        for name in "jit.py", "kernel_cache.py":
+            shutil.copy(ROOT / "sidecar/authroute/arrays" / name, self.arrays)
         (self.arrays / "caller.py").write_text(CALLER, encoding="utf-8")
         (self.arrays / "callee.py").write_text(CALLEE.format(10))
 

@@ -11,8 +11,8 @@ import sys
 import threading
 
 from authroute.config.schema import Config
+from authroute.service.compiling import make_ready
 from authroute.service.rpc import Service
-from authroute.service.warm_up import warm_up, warm_up_recovery
 from tests.chaos.faulty import FAULTS, die, main
 
 
@@ -22,7 +22,7 @@ async def open_and_die(self, *loaded, real=Service.open):
 
 
 rng = random.Random(1)
-warm_up_recovery(warm_up(Config()))
+make_ready([Config()], with_fleet=False)
 for number in range(int(sys.argv.pop(1))):
     life_s = rng.uniform(0.1, 1)
     if number % 2:

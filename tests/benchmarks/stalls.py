@@ -11,6 +11,7 @@ from tests.java import Driver
 
 RATE = 1000
 LONG_DEADLINE_MS = 5000  # so that a stall shows at its full length
+ROOMY = "-Xms5g", "-Xmn4g", "-XX:+AlwaysPreTouch"  # so that the waits are not the JVM's own
 
 
 def _merchants(turn):
@@ -54,7 +55,7 @@ def stalls():
         with Sidecar(*flags, config="# the defaults") as sidecar:
             sidecar.route(id="wanted")
             pay(sidecar.stream(), range(200_000))
-            gateway = Driver("LoadDriver", sidecar.target, LONG_DEADLINE_MS)
+            gateway = Driver("LoadDriver", sidecar.target, LONG_DEADLINE_MS, options=ROOMY)
             gateway("rate", 10_000), gateway("bill", 50_000), time.sleep(8)  # for the JIT
             gateway("rate", RATE), time.sleep(20)
             for name, job in _jobs(sidecar, gateway, f"http://{address}/metrics"):

@@ -126,7 +126,7 @@ class Pod:
 
     def reconfigure(self, text):
         self.config.write_text(text)
-        self.core.configure(setup_of(text.encode()))
+        self.core.configure(self.core.prepare(setup_of(text.encode())))
 
     def settle(self):
         """Waits until all that has happened is on the disk, which must be well."""

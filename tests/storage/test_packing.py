@@ -57,6 +57,7 @@ def test_every_kind_of_payment_and_outcome_comes_back(count):
     state = State(
         Config(
             objective="net-value",
+            margin_percent=2,
             acquirers=fees,
             rules=[{"name": "all", "match": {}, "deny": ["c"]}],
         )

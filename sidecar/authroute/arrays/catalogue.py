@@ -47,6 +47,17 @@ class Tables:
         rows, used = self.dormant.pop(_with_layout(name, dtype), (np.zeros(0, dtype), 0))
         return rows[:used].view(dtype)
 
+    def draft(self) -> "Tables":
+        """A copy of the catalogue, in which another thread can open tables."""
+        draft = Tables(self.max_keys)
+        draft.by_name = dict(self.by_name)
+        draft.dormant = dict(self.dormant)
+        return draft
+
+    def take_over(self, draft: "Tables") -> None:
+        self.by_name |= draft.by_name
+        self.dormant = {name: rows for name, rows in self.dormant.items() if name in draft.dormant}
+
     def keys(self) -> int:
         """How many keys the strategies hold."""
         held = (table for name, table in self.by_name.items() if "/keys#" in name)

@@ -1,53 +1,31 @@
-"""Compiles kernels with numba, and keeps their cache safe to use.
+"""Compiles kernels with numba.
 
 A kernel is a plain function over numbers, arrays and named tuples of them. Called from Python, it
 is compiled for the types given and saved on disk. Called from another kernel, it is compiled into
 that one. Kernels do not check their indices; with NUMBA_BOUNDSCHECK=1 they do, and the tests run
 them that way once.
 
-What always holds:
-
-- A cached kernel is never stale. numba looks only at the kernel's own file, so here the cache
-  folder is named after that file, everything that it imports from this package, the versions of
-  numba and numpy, and whether bounds are checked.
-- A cache that is damaged, missing or read-only costs a compilation, and never the process.
-
-These and `steady_kernel` rest on numba's private classes, and on how it names record types. That is
-why pyproject.toml caps numba: raise the cap only when tests/arrays/test_jit.py passes on the new
-one.
+This and kernel_cache.py rest on numba's private classes. That is why pyproject.toml caps numba:
+raise the cap only when tests/arrays/test_jit.py passes on the new one.
 """
 
 import functools
-import os
-import pickle
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
-import platformdirs
-import xxhash
-from numba.core import cgutils, serialize
+from numba.core import cgutils
 from numba.core.boxing import unbox_array
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.pythonapi import NativeValue, _unboxers
 from numba.extending import overload
 
+from authroute.arrays.kernel_cache import ForgivingCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAST_MATH = {"contract", "arcp", "nsz"}  # none of which gives up NaN or infinity
-_SOURCE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (authroute[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
-# numba names a record type in machine code by a per-process serial number, so kernels cached by
-# different processes could be linked to each other's layouts. Name it by its content instead.
-numba.types.Record.mangling_args = property(
-    lambda record: (f"Record{xxhash.xxh3_64_hexdigest(record.name.encode())}", ())
-)
 
 
 def kernel(function: Function) -> Function:
@@ -87,7 +65,7 @@ def _compile(function: Function, is_steady: bool = False, **flags: bool) -> Func
     @functools.cache
     def dispatcher() -> Any:
         cached = numba.njit(**options)(function)
-        cached._cache = _ForgivingCache(function)
+        cached._cache = ForgivingCache(function)
         return cached
 
     def first(*arguments: object) -> object:
@@ -161,83 +139,3 @@ class _InnerLibrary(JITCodeLibrary):
 class _InnerCompiler(Compiler):
     def __init__(self, typing: object, target: Any, library: object, *rest: object) -> None:
         super().__init__(typing, target, _InnerLibrary(target.codegen(), "inner"), *rest)
-
-
-class _Locator(UserProvidedCacheLocator):
-    """A folder that the sources name, which may be read-only or missing."""
-
-    def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
-        self._py_file = py_file
-        self._lineno = py_func.__code__.co_firstlineno
-        root = os.environ.get("AUTHROUTE_CACHE_DIR") or platformdirs.user_cache_dir("authroute")
-        self._cache_path = str(Path(root, _fingerprint(Path(py_file))))
-
-    def get_source_stamp(self) -> int:
-        return 0  # a file's time changes when it is installed or copied into an image
-
-    @classmethod
-    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
-        return cls(py_func, py_file)
-
-
-class _Checksummed(CompileResultCacheImpl):
-    """numba would load and run machine code in which a bit has changed."""
-
-    _locator_classes = (_Locator,)
-
-    def reduce(self, compiled: object) -> tuple[bytes, int]:
-        data = serialize.dumps(super().reduce(compiled))
-        return data, xxhash.xxh3_64_intdigest(data)
-
-    def rebuild(self, context: object, saved: tuple[bytes, int]) -> object:
-        data, checksum = saved
-        if checksum != xxhash.xxh3_64_intdigest(data):
-            raise ValueError("a cached kernel fails its checksum")
-        return super().rebuild(context, pickle.loads(data))
-
-
-class _ForgivingCache(FunctionCache):
-    """A damaged cache or a full disk costs a compilation, not the process."""
-
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: object, context: object) -> object:
-        try:
-            compiled = super().load_overload(signature, context)
-        except Exception:
-            return None
-        # Two processes that save at once can leave the index pointing at the other's entry.
-        return compiled if compiled and compiled.signature.args == signature else None
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        for _ in range(2):
-            try:
-                return super().save_overload(signature, compiled)
-            except OSError:
-                return None
-            except Exception:
-                self.flush()  # the index is unreadable: start it again
-        return None
-
-
-@functools.cache
-def _fingerprint(source: Path) -> str:
-    files = set()
-    waiting = [source]
-    while waiting:
-        if (file := waiting.pop()) not in files:
-            files.add(file)
-            waiting += _imported_files(file)
-    build = f"{numba.__version__} {np.__version__} {bool(numba.config.BOUNDSCHECK)}"
-    sources = b"".join(file.read_bytes() for file in sorted(files))
-    return xxhash.xxh3_64_hexdigest(build.encode() + sources)
-
-
-@functools.cache
-def _imported_files(source: Path) -> list[Path]:
-    modules = []
-    for module, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
-        modules += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
-    paths = [_SOURCE_ROOT / module.replace(".", "/") for module in modules]
-    files = [*(path.with_suffix(".py") for path in paths), *(p / "__init__.py" for p in paths)]
-    return [file for file in files if file.is_file()]

@@ -7,7 +7,8 @@ import click
 from authroute import strategies
 from authroute.cli.terminal import progress
 from authroute.config.schema import Config
-from authroute.service.warm_up import warm_up, warm_up_recovery, with_every_control
+from authroute.service.compiling import make_ready
+from authroute.service.warm_up import with_every_control
 
 
 @click.command("compile")
@@ -20,6 +21,6 @@ def command(everything: bool) -> None:
     configs = [with_every_control(), *(Config(strategy=n) for n in strategies.NAMES if everything)]
     with_fleet = everything and importlib.util.find_spec("redis") is not None
     with progress("Compiling") as on_progress:
-        for number, config in enumerate(configs):
-            warm_up_recovery(warm_up(config, with_fleet))
-            on_progress((number + 1) / len(configs))
+        make_ready(configs[:1], with_fleet)
+        on_progress(1 / 2 if everything else 1)
+        make_ready(configs[1:], with_fleet)

@@ -11,17 +11,15 @@ import numpy as np
 
 from authroute.arrays.bulletin import Bulletin
 from authroute.arrays.catalogue import Tables
-from authroute.arrays.fading_sums import Shared, adopt, loosened
+from authroute.arrays.fading_sums import Shared
 from authroute.arrays.types import Array
-from authroute.config.policies import Engine, Policies, compile_policies
 from authroute.config.schema import Config
 from authroute.payments.batches import DECISION
 from authroute.payments.names import short_digest
 from authroute.payments.reasons import Group, Reason
-from authroute.payments.records import OPTION, OUTCOME, PAYMENT
 from authroute.routing.commands import Command, Commands
 from authroute.routing.controls import contracts, fees, floors, guard, resets
-from authroute.routing.controls.eligibility import eligibility_of, shortlist
+from authroute.routing.controls.eligibility import drain_rows, eligibility_of, shortlist
 from authroute.routing.controls.period_sums import (
     MAX_TALLIES,
     TAKEN_BACK,
@@ -30,8 +28,8 @@ from authroute.routing.controls.period_sums import (
 )
 from authroute.routing.controls.rollout import assign, find_policies, place
 from authroute.routing.draw import draw
+from authroute.routing.preparing import Prepared, prepare
 from authroute.routing.repeats import Repeats
-from authroute.strategies import strategy_class
 from authroute.strategies.base import Strategy
 
 _STOPS = {"pause": Reason.PAUSED, "guard": Reason.GUARD, "resume": Reason.LEARNED}
@@ -57,29 +55,30 @@ class Router:
         self.on_error: Callable[[Exception], None] = _raise
         self.on_guard: Callable[[list[Command]], object] | None = None  # in place of `obey`
         self.tallies = new_tallies(self.tables.open("tallies", TALLY_FIELDS, MAX_TALLIES))
-        self.strategies: list[Strategy] = []
-        self.policies = Policies(np.empty(0), np.empty(0), np.empty(0), [], [])
         self._repeats = repeats
         self._guard = guard.new_guard(self.tables.open)
         self._resets = resets.Resets()
         self._scratch = np.zeros(len(self.tallies.fade))
-        self.configure(config)
+        self._drains = drain_rows(())
+        self.configure(prepare(config, self.tables, None))
 
-    def configure(self, config: Config) -> None:
+    def prepare(self, config: Config) -> Prepared:
+        """The slow part of a change. It may run on another thread, while payments are served."""
+        return prepare(config, self.tables, self._prepared)
+
+    def configure(self, prepared: Prepared) -> None:
         """What was learned is kept."""
-        policies = compile_policies(config)
-        running = dict(zip(map(repr, self.policies.engines), self.strategies, strict=True))
-        self.strategies = [
-            running.get(repr(each)) or self._start(each) for each in policies.engines
-        ]
-        self.config = config
-        self.policies = policies
-        self.contracts = contracts.contract_rows(config)
-        self._floors = floors.floor_rows(config)
-        self._prices = fees.prices_of(config)
-        self._is_guarded = bool(policies.rows["holdout_share"].any())
+        self._prepared = prepared
+        self.tables.take_over(prepared.tables)
+        self.config = prepared.config
+        self.policies = prepared.policies
+        self.strategies = prepared.strategies
+        self.contracts = prepared.contracts
+        self._floors = prepared.floors
+        self._prices = prepared.prices
+        self._is_guarded = bool(self.policies.rows["holdout_share"].any())
+        self._eligibility = eligibility_of(self.policies, self._drains)
         self._apply_rulings()
-        self._apply_drains()
 
     def obey(self, commands: Iterable[Command]) -> list[Command]:
         """Returns those that were news."""
@@ -109,7 +108,8 @@ class Router:
         self._apply_drains()
 
     def _apply_drains(self) -> None:
-        self._eligibility = eligibility_of(self.policies, self.commands.drains.values())
+        self._drains = drain_rows(self.commands.drains.values())
+        self._eligibility = eligibility_of(self.policies, self._drains)
 
     def shared(self) -> dict[str, Shared]:
         """The evidence that a fleet pools, by a name that is the same on every pod."""
@@ -156,7 +156,7 @@ class Router:
             self._repeats.recall(payments, options, decisions)
         seen = self.as_seen(payments, options)[0]
         for strategy, part in self._parts(decisions["policy"]):
-            self._safely(strategy.sent, seen[part])
+            self.safely(strategy.sent, seen[part])
         self.count_shares(payments)
 
     def weigh(self, payments: Array, options: Array, decisions: Array) -> None:
@@ -170,7 +170,7 @@ class Router:
         seen, all_ranked = self.as_seen(payments, options)
         for strategy, part in self._parts(decisions["policy"]):
             ranked = all_ranked[part]
-            if not self._safely(strategy.rank, seen[part], ranked):
+            if not self.safely(strategy.rank, seen[part], ranked):
                 ranked["chance"] = np.nan
             if all_ranked is not options or part is not _ALL:
                 ranked["acquirer"] = options["acquirer"][part]
@@ -193,54 +193,16 @@ class Router:
         """
         if len(self._floors):
             counting = floors.count_approvals, self._floors, self.tallies
-            self._safely(*counting, payments, outcomes, self._scratch)
+            self.safely(*counting, payments, outcomes, self._scratch)
         if self._is_guarded:
-            self._safely(self._watch, payments, outcomes, is_last)
-        self._safely(self._teach, payments, outcomes)
+            self.safely(self._watch, payments, outcomes, is_last)
+        self.safely(self._teach, payments, outcomes)
 
     def as_seen(self, payments: Array, options: Array) -> tuple[Array, Array]:
         """Payments with their options, as strategies know them since any reset."""
         if self._resets.is_empty:
             return payments, options
         return self._resets.renamed(payments, options)[:2]
-
-    def warm_up(self) -> None:
-        """Compile every kernel that this configuration uses."""
-        payments = np.zeros(0, PAYMENT)
-        options = np.zeros((0, 2), OPTION)
-        outcomes = np.zeros(0, OUTCOME)
-        practice = resets.Resets()
-        practice.add(Command(kind="reset-key", issued=0, key={"bin6": 1}))
-        practice.renamed(payments, options)
-        practice.renamed(payments, outcomes)
-        self.decide(payments, options)
-        self.place(payments)
-        self.learn(payments, outcomes)
-        for contract in self.contracts[:1]:
-            contracts.standing(contract, self.tallies, 0.0)
-        probe = np.zeros(1, PAYMENT)
-        probe["candidates"] = 2
-        offered = np.zeros((1, 2), OPTION)
-        offered["acquirer"] = 1, 2
-        for strategy in self.strategies:
-            self._safely(strategy.rank, probe, offered)
-            self._safely(strategy.inspect, probe, offered)
-            self._safely(strategy.factors, probe, offered)
-            self._safely(strategy.incidents, 0.0)
-
-    def _start(self, engine: Engine) -> Strategy:
-        prefix = f"{engine.point}/{engine.strategy}"
-        strategy = strategy_class(engine.strategy)(
-            engine.parameters,
-            engine.key,
-            lambda name, *layout: self.tables.open(f"{prefix}/{name}", *layout),
-        )
-        for sums, _, older, _ in strategy.shared().values():
-            if older:
-                loose = loosened(self.tables.take_dormant(f"{prefix}/{older.name}", older.fields))
-                if len(loose):
-                    adopt(sums.known, older.convert(loose, loose[loose["key"] == older.first_key]))
-        return strategy
 
     def _policies_of(self, payments: Array) -> Array:
         """As far as it takes to tell their strategies."""
@@ -259,7 +221,7 @@ class Router:
             seen["teaches"][is_moot] = seen["note"][is_moot] = 0
         for strategy, part in self._parts(policies):
             own = seen[part]
-            self._safely(strategy.learn, payments[part], own)
+            self.safely(strategy.learn, payments[part], own)
             if seen is not outcomes or part is not _ALL:
                 outcomes["note"][part] = own["note"]
 
@@ -293,7 +255,8 @@ class Router:
             )
             (self.on_guard or self.obey)([stop])
 
-    def _safely(self, step: Callable[..., object], *arguments: object) -> bool:
+    def safely(self, step: Callable[..., object], *arguments: object) -> bool:
+        """Says whether it worked. An error goes to `on_error`."""
         try:
             step(*arguments)
         except Exception as error:

@@ -1,23 +1,20 @@
 """A loaded sidecar: routes, outcomes and commands go through the state and into the journal."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import structlog
 
 from authroute.payments.batches import Outcomes
-from authroute.payments.masking import scrub
 from authroute.payments.reasons import Reason, Verdict
 from authroute.routing.commands import Command, dump
+from authroute.service.change import Change, change_to
 from authroute.service.clock import WallClock
 from authroute.service.hints import Hints
 from authroute.service.messages.answers import Settled, outcome_answers, route_answers
 from authroute.service.messages.fallback import rejection
 from authroute.service.messages.normal_form import Window, drains_at
-from authroute.service.messages.outcomes import OutcomeReader
 from authroute.service.messages.routes import OddMenuError, read_routes
 from authroute.service.problems import Problems
 from authroute.service.recent_names import RecentNames
@@ -62,17 +59,22 @@ class Core:
         self.router.on_guard = self.obey
         clock.on_step = self._follow_clock
         problems.sources.append(keeper.problems)
-        self.configure(setup)
+        self.configure(self.prepare(setup))
         self._drains_changed()
 
-    def configure(self, setup: Setup) -> None:
-        self.router.configure(setup.config)
-        self.setup = setup
-        self._reader = OutcomeReader(setup.config)
+    def prepare(self, setup: Setup) -> Change:
+        """It may run on another thread."""
+        return change_to(setup, self.router.prepare(setup.config))
+
+    def configure(self, change: Change) -> None:
+        self.router.configure(change.routing)
+        self.setup = setup = change.setup
+        self._reader = change.reader
+        self._described = change.described
         self._record_context()
         self._hints.tell_clients(setup)
-        if isinstance(self.keeper, Keeper):
-            self._hints.keep_setup(setup)
+        if isinstance(self.keeper, Keeper) and setup.is_good and setup.has_file:
+            self._hints.keep_setup(change.saved)
 
     def obey(self, commands: Iterable[Command]) -> None:
         now = self.clock.now()
@@ -200,25 +202,6 @@ class Core:
             self._hints.keep_drains(self._windows())
 
     def _record_context(self) -> None:
-        policies = self.router.policies
-        engines = [policies.engines[index] for index in policies.rows["engine"]]
-        settings = self.router.config.model_dump_json(exclude_unset=True, exclude={"salt"})
-        context = {
-            "version": self.setup.version,
-            "config": _scrubbed(json.loads(settings)),
-            "policies": [
-                (name, engine.strategy, engine.point)
-                for name, engine in zip(policies.names, engines, strict=True)
-            ],
-            "commands": dump(self.router.commands.slots.values()),
-        }
-        self.keeper.append(context_entry(context))
+        commands = dump(self.router.commands.slots.values())
+        self.keeper.append(context_entry(self._described, commands))
         self._commands_since_context = 0
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {scrub(key): _scrubbed(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_scrubbed, value))
-    return scrub(value) if isinstance(value, str) else value

@@ -24,9 +24,8 @@ class Hints:
             content = setup.fallback.restrictions.SerializeToString()
             self.notes.put(Path(f"{self._socket}{SUFFIX}"), content)
 
-    def keep_setup(self, setup: Setup) -> None:
-        if setup.is_good and setup.has_file:
-            self.notes.put(self._folder.last_config, setup.dump())
+    def keep_setup(self, dump: bytes) -> None:
+        self.notes.put(self._folder.last_config, dump)
 
     def keep_drains(self, windows: Iterable[Window]) -> None:
         names = "subject", "scope", "start", "end"

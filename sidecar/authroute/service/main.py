@@ -39,7 +39,7 @@ Result = TypeVar("Result")
 
 async def serve(options: Options, sink: Sink) -> None:
     os.umask(0o027)
-    sys.setswitchinterval(0.0005)  # how long a background thread may keep a payment waiting
+    sys.setswitchinterval(0.0001)  # a payment may wait this long for each of its many turns
     beating = options.supervisor_pipe and asyncio.create_task(beat(options.supervisor_pipe))
     folder = Folder(options.state_dir)
     problems = Problems()

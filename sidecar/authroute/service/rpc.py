@@ -23,6 +23,7 @@ MAX_BATCH = 4096
 MAX_STREAMS = 2048
 LATENCY_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 1.0)
 _SLICE = 256  # other callers get a turn between slices of a large batch
+_TURNS_PER_MESSAGE = 4
 
 Context = grpc.aio.ServicerContext
 
@@ -99,11 +100,11 @@ class Service(RouterServicer):
         acknowledgements = []
         for start in range(0, len(outcomes), _SLICE):
             if start:
-                await asyncio.sleep(0)
+                await _let_others_in()
             acknowledgements.append(core.report(outcomes[start : start + _SLICE]))
         response = core.route(routes[:_SLICE]) if routes else api.ExchangeResponse()
         for start in range(_SLICE, len(routes), _SLICE):
-            await asyncio.sleep(0)
+            await _let_others_in()
             response.MergeFrom(core.route(routes[start : start + _SLICE]))
         if outcomes:
             is_kept = core.keeper.is_saving() and await core.keeper.flush()
@@ -146,6 +147,12 @@ class Service(RouterServicer):
             self.problems.failed("service", error)
             _refuse(context, grpc.StatusCode.INTERNAL, "the sidecar failed; see its log")
         return None
+
+
+async def _let_others_in() -> None:
+    """A message takes several turns of the loop to be read and answered."""
+    for _ in range(_TURNS_PER_MESSAGE):
+        await asyncio.sleep(0)
 
 
 def _refuse(context: Context, code: grpc.StatusCode, why: str) -> None:

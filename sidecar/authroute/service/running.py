@@ -16,13 +16,14 @@ from authroute.service.admin.incident_log import IncidentLog
 from authroute.service.admin.name_check import NameCheck
 from authroute.service.admin.reload import follow
 from authroute.service.clock import EventClock, WallClock
+from authroute.service.compiling import try_out
 from authroute.service.core import Core
 from authroute.service.hints import Hints
 from authroute.service.options import Options
 from authroute.service.problems import Problems
 from authroute.service.rpc import Service
 from authroute.service.setup import Setup, bad_file_problem, substitutes
-from authroute.service.warm_up import try_out, warm_up, warm_up_recovery, with_every_control
+from authroute.service.warm_up import with_every_control
 from authroute.storage.folder import Folder
 from authroute.storage.persistence import keep
 
@@ -44,8 +45,6 @@ def load(
     """Runs on a thread of its own, while the loop answers with the fallback."""
     folder = Folder(options.state_dir)
     setup = _usable(setup, options, folder, problems)
-    if options.config:  # so that switching a control on needs no compiling
-        warm_up(with_every_control())
     clock = EventClock() if options.clock == "event" else WallClock()
     return Core(keep(folder, setup.config, loop), setup, clock, hints, problems)
 
@@ -53,9 +52,10 @@ def load(
 def _usable(setup: Setup, options: Options, folder: Folder, problems: Problems) -> Setup:
     """A file may be valid, and yet ask for what cannot be built."""
     others = substitutes(options.config, folder) if options.config else iter(())
+    spare = [with_every_control()] if options.config else []  # so that a reload need not compile
     while True:
         try:
-            warm_up_recovery(try_out(setup.config, bool(options.fleet)))
+            try_out([setup.config, *spare], bool(options.fleet))
         except Exception as error:
             if not (options.config and (other := next(others, None))):
                 raise

@@ -1,4 +1,9 @@
-"""Compiles, or loads from the cache, every kernel that serving a configuration can reach."""
+"""Calls every kernel that serving a configuration can reach, so that each is compiled or loaded."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 
 from authroute.arrays.recent_set import relink
 from authroute.arrays.table import table_over
@@ -6,20 +11,21 @@ from authroute.config.schema import Config, Limits
 from authroute.fleet import warm_up as fleet
 from authroute.payments.attributes import PREFIX
 from authroute.payments.reading import payments_with
+from authroute.payments.records import OPTION, OUTCOME, PAYMENT
+from authroute.routing.commands import Command
+from authroute.routing.controls.contracts import standing
+from authroute.routing.controls.resets import Resets
 from authroute.routing.repeats import Repeats
 from authroute.routing.state import State
 from authroute.service.messages.answers import Settled, outcome_answers, route_answers
 from authroute.service.messages.fallback import Fallback
 from authroute.service.messages.outcomes import OutcomeReader
 from authroute.service.messages.routes import read_routes
-from authroute.storage.journal.packing import (
-    pack_outcomes,
-    pack_routes,
-    unpack_outcomes,
-    unpack_routes,
-)
+from authroute.storage.journal import packing
 
 _SMALL = Limits(keys=100, duplicate_window=100)
+
+Step = Callable[[], object]
 
 
 def with_every_control() -> Config:
@@ -34,40 +40,61 @@ def with_every_control() -> Config:
     )
 
 
-def warm_up(config: Config, with_fleet: bool = False) -> State:
-    """It runs on a state of its own, so it can do so while payments are served."""
-    state = State(
-        config.model_copy(update={"limits": _SMALL}), repeats=Repeats(_SMALL.duplicate_window)
-    )
+def steps_of(config: Config, with_fleet: bool) -> list[Step]:
+    """They may be taken in any order, and the longest is first. They share a state of their own."""
+    small = config.model_copy(update={"limits": _SMALL})
+    state = State(small, repeats=Repeats(_SMALL.duplicate_window))
     state.router.on_error = lambda error: None  # it will show on live traffic
-    state.router.warm_up()
-    payments_with({f"{PREFIX}name": ["value"]})
-    fallback = Fallback(config)
-    routes = read_routes([], 0.0, fallback)
+    steps = [_teach, _settle, _read_attributes, _reset, _recover, _describe, _route]
+    return [partial(step, state) for step in [*steps, *([fleet.warm_up] if with_fleet else [])]]
+
+
+def _teach(state: State) -> None:
+    for strategy in state.router.strategies:
+        state.router.safely(strategy.learn, np.zeros(0, PAYMENT), np.zeros(0, OUTCOME))
+
+
+def _settle(state: State) -> None:
+    batch, meanings = OutcomeReader(state.router.config).read([], 0.0)
+    state.router.place(batch.payments)
+    outcome_answers(Settled(batch, meanings, state.settle(batch)), state.ledger, 1, True)
+    packing.unpack_outcomes(packing.pack_outcomes(batch), batch.reports)
+
+
+def _route(state: State) -> None:
+    routes = read_routes([], 0.0, Fallback(Config()))
     state.route(routes)
     route_answers(routes)
-    unpack_routes(pack_routes(routes), routes.menus)
-    batch, meanings = OutcomeReader(config).read([], 0.0)
-    outcome_answers(Settled(batch, meanings, state.settle(batch)), state.ledger, 1, True)
-    unpack_outcomes(pack_outcomes(batch), batch.reports)
-    if with_fleet:
-        fleet.warm_up(state)
-    return state
+    packing.unpack_routes(packing.pack_routes(routes), routes.menus)
 
 
-def try_out(config: Config, with_fleet: bool) -> State:
-    """Also raises if this machine could not hold its limits. Asking takes no memory."""
-    state = warm_up(config, with_fleet)
-    try:
-        State(config)
-    except MemoryError:
-        raise ValueError("its [limits] are more than this machine's memory can hold") from None
-    return state
+def _read_attributes(state: State) -> None:
+    payments_with({f"{PREFIX}name": ["value"]})
 
 
-def warm_up_recovery(state: State) -> None:
-    """What a restart needs, and a first start does not."""
+def _reset(state: State) -> None:
+    resets = Resets()
+    resets.add(Command(kind="reset-key", issued=0, key={"bin6": 1}))
+    resets.renamed(np.zeros(0, PAYMENT), np.zeros((0, 2), OPTION))
+    resets.renamed(np.zeros(0, PAYMENT), np.zeros(0, OUTCOME))
+
+
+def _describe(state: State) -> None:
+    router = state.router
+    for contract in router.contracts[:1]:
+        standing(contract, router.tallies, 0.0)
+    probe = np.zeros(1, PAYMENT)
+    probe["candidates"] = 2
+    offered = np.zeros((1, 2), OPTION)
+    offered["acquirer"] = 1, 2
+    for strategy in router.strategies:
+        router.safely(strategy.rank, probe, offered)
+        router.safely(strategy.inspect, probe, offered)
+        router.safely(strategy.factors, probe, offered)
+        router.safely(strategy.incidents, 0.0)
+
+
+def _recover(state: State) -> None:
     for ring in state.rings().values():
         relink(ring)
-    for table in state.router.tables.by_name.values():
-        table_over(table.rows, 2, _SMALL.keys)
+    table_over(state.router.tallies.known.rows, 2, _SMALL.keys)

@@ -35,14 +35,22 @@ class Eligibility(NamedTuple):
     spare: Array  # kernels cannot allocate the record that a swap needs
 
 
-def eligibility_of(policies: Policies, drains: Collection[Drain]) -> Eligibility:
+class DrainRows(NamedTuple):
+    rows: Array
+    ranges: Array
+
+
+def drain_rows(drains: Collection[Drain]) -> DrainRows:
     rows = np.array(
         [(name_digest(d.command.subject), d.start, d.end, 0, 0) for d in drains], _DRAIN
     )
     scopes = [conditions_of(Match.model_validate(drain.command.scope)) for drain in drains]
-    ranges = compile_scopes(scopes, rows)
+    return DrainRows(rows, compile_scopes(scopes, rows))
+
+
+def eligibility_of(policies: Policies, drains: DrainRows) -> Eligibility:
     spare = np.zeros(1, OPTION)
-    return Eligibility(policies.rows, policies.restricting, policies.ranges, rows, ranges, spare)
+    return Eligibility(policies.rows, policies.restricting, policies.ranges, *drains, spare)
 
 
 @steady_kernel

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import structlog
 
+from authroute.service.change import Change
+from authroute.service.compiling import try_out
 from authroute.service.core import Core
-from authroute.service.setup import Setup, bad_file_problem, read_file, setup_of, version_of
-from authroute.service.warm_up import try_out
+from authroute.service.setup import bad_file_problem, read_file, setup_of, version_of
 
 _log = structlog.get_logger()
 _POLL_S = 0.25
@@ -27,7 +28,7 @@ async def follow(path: Path, core: Core, with_fleet: bool) -> None:
                 continue
             tried = seen
             if version_of(seen) != core.setup.version:
-                core.configure(await asyncio.to_thread(_prepare, seen, with_fleet))
+                core.configure(await asyncio.to_thread(_prepare, core, seen, with_fleet))
                 _log.info("config_loaded", version=core.setup.version)
         except Exception as error:
             tried = seen
@@ -38,8 +39,7 @@ async def follow(path: Path, core: Core, with_fleet: bool) -> None:
             core.problems.note("config", "[limits] changed, which takes effect at the next start")
 
 
-def _prepare(content: bytes, with_fleet: bool) -> Setup:
-    """Off the event loop, compile whatever the new configuration will run."""
+def _prepare(core: Core, content: bytes, with_fleet: bool) -> Change:
     setup = setup_of(content)
-    try_out(setup.config, with_fleet)
-    return setup
+    try_out([setup.config], with_fleet, helpers=1)
+    return core.prepare(setup)

@@ -1,7 +1,5 @@
 """Cuts what a journal has gained into pieces."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 from authroute.arrays.types import Array
 from authroute.storage.archive.layout import day_numbers, day_of
 from authroute.storage.frames import Frame, Kind, scan_spans, whole_length
-from authroute.storage.journal.entries import Glance, glance_at
+from authroute.storage.journal.entries import glance_at
 from authroute.storage.journal.files import STANDING, writer_of
 
 
@@ -40,44 +38,53 @@ class Tail:
             data = file.read()
         data = data[: whole_length(data)]
         lead = standing = self.standing
-        records: list[tuple[Frame, bytes]] = []
+        records = _Records()
         for frame, start, end in scan_spans(data, self.path.name, lambda damage: None):
             if frame.kind in STANDING:
                 standing = [*(standing if frame.kind == Kind.COMMANDS else ()), data[start:end]]
             if frame.sequence > after:
-                records.append((frame, data[start:end]))
-            elif not records:
+                records.add(frame, data[start:end])
+            elif not records.frames:
                 lead = standing
-        piece = _piece(writer_of(self.path.name), lead, records, today) if records else None
+        piece = records.piece(writer_of(self.path.name), lead, today) if records.frames else None
         return piece, Tail(self.path, self.offset + len(data), standing)
 
 
-def _piece(writer: str, lead: list[bytes], records: list[tuple[Frame, bytes]], day: str) -> Piece:
-    """It is filed under the day of its last payment or outcome, if it has any."""
-    glances = [None if frame.kind in STANDING else glance_at(frame) for frame, _ in records]
-    seen = [glance for glance in glances if glance]
-    late: dict[str, list[bytes]] = defaultdict(list)
-    if seen:
-        number = int(day_numbers(np.array(seen[-1].recorded)))
-        day = day_of(number).isoformat()
-        places = [place for place, glance in enumerate(glances) if glance]
-        contexts = [place for place, (f, _) in enumerate(records) if f.kind == Kind.CONTEXT]
-        for other, own in _on_other_days(seen, np.array(places), number):
-            late[day_of(other).isoformat()] = [records[p][1] for p in sorted([*contexts, *own])]
-    return Piece(
-        writer,
-        records[0][0].sequence,
-        records[-1][0].sequence,
-        day,
-        b"".join([*lead, *(data for _, data in records)]),
-        {other: b"".join([*lead[:1], *frames]) for other, frames in late.items()},
-        np.concatenate([np.zeros(0, np.uint64), *(glance.ids for glance in seen)]),
-    )
+class _Records:
+    """It holds nothing that the garbage collector visits, as that would hold up payments."""
 
+    def __init__(self) -> None:
+        self.frames: list[bytes] = []
+        self._first = self._last = 0  # sequence numbers
+        self._recorded: float | None = None  # when the last payment or outcome was
+        self._contexts: list[int] = []  # places in `frames`
+        self._ids = bytearray()  # these three have an entry for each payment
+        self._made = bytearray()
+        self._places: list[int] = []
 
-def _on_other_days(seen: list[Glance], places: Array, day: int) -> Iterator[tuple[int, list[int]]]:
-    """The places of the records that have any payment made on each."""
-    days = day_numbers(np.concatenate([glance.made for glance in seen]))
-    places = places.repeat([len(glance.made) for glance in seen])
-    for other in np.unique(days[days != day]).tolist():
-        yield other, np.unique(places[days == other]).tolist()
+    def add(self, frame: Frame, data: bytes) -> None:
+        if frame.kind == Kind.CONTEXT:
+            self._contexts.append(len(self.frames))
+        elif frame.kind not in STANDING and (glance := glance_at(frame)):
+            self._ids += glance.ids.tobytes()
+            self._made += glance.made.tobytes()
+            self._places += [len(self.frames)] * len(glance.ids)
+            self._recorded = glance.recorded
+        self._first = self._first if self.frames else frame.sequence
+        self._last = frame.sequence
+        self.frames.append(data)
+
+    def piece(self, writer: str, lead: list[bytes], day: str) -> Piece:
+        """It is filed under the day of its last payment or outcome, if it has any."""
+        late = {}
+        if self._recorded is not None:
+            number = int(day_numbers(np.array(self._recorded)))
+            day = day_of(number).isoformat()
+            days = day_numbers(np.frombuffer(self._made))
+            for other in np.unique(days[days != number]).tolist():
+                places = {*self._contexts, *np.array(self._places)[days == other].tolist()}
+                frames = (self.frames[place] for place in sorted(places))
+                late[day_of(other).isoformat()] = b"".join([*lead[:1], *frames])
+        content = b"".join([*lead, *self.frames])
+        ids = np.frombuffer(self._ids, np.uint64)
+        return Piece(writer, self._first, self._last, day, content, late, ids)

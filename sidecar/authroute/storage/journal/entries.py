@@ -23,9 +23,12 @@ def outcomes_entry(batch: Outcomes) -> Entry:
     return Kind.OUTCOMES, _json_of(batch.reports), packing.pack_outcomes(batch)
 
 
-def context_entry(context: dict[str, Any]) -> Entry:
-    """`version`, `config`, `policies` as (name, strategy, decision point), and `commands`."""
-    return Kind.CONTEXT, to_json(context), []
+def context_entry(described: bytes, commands: list[dict[str, Any]]) -> Entry:
+    """Adds `commands` to a JSON object, which may be large and so is made beforehand.
+
+    That has `version`, `config`, and `policies` as (name, strategy, decision point).
+    """
+    return Kind.CONTEXT, b'%b,"commands":%b}' % (described[:-1], to_json(commands)), []
 
 
 def commands_entry(news: dict[str, Any]) -> Entry:

@@ -11,6 +11,7 @@ SUFFIX = ".journal"
 STANDING = (Kind.CONTEXT, Kind.COMMANDS)  # each file opens with those in force
 _DIGITS = slice(16)
 _WRITER = slice(17, 25)
+_STRETCH_BYTES = 128 << 10
 
 
 class File(Protocol):
@@ -103,7 +104,7 @@ def read_frames(
         is_named = file.name[_DIGITS].isdigit()
         first = int(file.name[_DIGITS]) if is_named else 0
         seen = writers.setdefault(writer_of(file.name) if is_named else str(file), _Seen(first))
-        for frame in scan(data if holding in data else b"", file.name, on_damage):
+        for frame in scan(data if _holds(data, holding) else b"", file.name, on_damage):
             is_standing = frame.kind in STANDING
             is_copy = is_standing and (frame.sequence < first or not is_named)
             if (not is_copy and seen.add(frame.sequence)) or is_standing:
@@ -111,3 +112,9 @@ def read_frames(
     for writer, seen in writers.items() if not (holding or is_partial) else ():
         for gap in seen.gaps:
             on_damage(f"records {gap[0]} to {gap[-1]} of writer {writer} are missing")
+
+
+def _holds(data: bytes, wanted: bytes) -> bool:
+    """A stretch at a time, as one search would keep other threads waiting until it ended."""
+    starts = range(0, len(data), _STRETCH_BYTES)
+    return any(data.find(wanted, at, at + _STRETCH_BYTES + len(wanted)) >= 0 for at in starts)

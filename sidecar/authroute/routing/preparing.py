@@ -1,0 +1,51 @@
+"""Builds all that a Router needs of a configuration, and touches nothing that is in use."""
+
+from typing import NamedTuple
+
+from authroute.arrays.catalogue import Tables
+from authroute.arrays.fading_sums import adopt, loosened
+from authroute.arrays.types import Array
+from authroute.config.policies import Engine, Policies, compile_policies
+from authroute.config.schema import Config
+from authroute.routing.controls.contracts import contract_rows
+from authroute.routing.controls.fees import Prices, prices_of
+from authroute.routing.controls.floors import floor_rows
+from authroute.strategies import strategy_class
+from authroute.strategies.base import Strategy
+
+
+class Prepared(NamedTuple):
+    config: Config
+    policies: Policies
+    strategies: list[Strategy]  # one for each of the policies' engines
+    contracts: Array
+    floors: Array
+    prices: Prices
+    tables: Tables  # with those that new strategies have opened
+
+
+def prepare(config: Config, tables: Tables, earlier: Prepared | None) -> Prepared:
+    """Strategies that `earlier` configured in the same way carry on."""
+    policies = compile_policies(config)
+    running = {}
+    if earlier:
+        running = dict(zip(map(repr, earlier.policies.engines), earlier.strategies, strict=True))
+    draft = tables.draft()
+    strategies = [running.get(repr(each)) or _start(each, draft) for each in policies.engines]
+    controls = contract_rows(config), floor_rows(config), prices_of(config)
+    return Prepared(config, policies, strategies, *controls, draft)
+
+
+def _start(engine: Engine, tables: Tables) -> Strategy:
+    prefix = f"{engine.point}/{engine.strategy}"
+    strategy = strategy_class(engine.strategy)(
+        engine.parameters,
+        engine.key,
+        lambda name, *layout: tables.open(f"{prefix}/{name}", *layout),
+    )
+    for sums, _, older, _ in strategy.shared().values():
+        if older:
+            loose = loosened(tables.take_dormant(f"{prefix}/{older.name}", older.fields))
+            if len(loose):
+                adopt(sums.known, older.convert(loose, loose[loose["key"] == older.first_key]))
+    return strategy

@@ -1,0 +1,41 @@
+"""A change of configuration, made ready off the event loop so that to apply it takes no time."""
+
+import json
+from typing import Any, NamedTuple
+
+from authroute.payments.masking import scrub
+from authroute.routing.preparing import Prepared
+from authroute.service.messages.outcomes import OutcomeReader
+from authroute.service.setup import Setup
+from authroute.storage.frames import to_json
+
+
+class Change(NamedTuple):
+    setup: Setup
+    routing: Prepared
+    reader: OutcomeReader
+    described: bytes  # as JSON, for the journal
+    saved: bytes  # for the next start
+
+
+def change_to(setup: Setup, routing: Prepared) -> Change:
+    policies = routing.policies
+    engines = [policies.engines[index] for index in policies.rows["engine"]]
+    settings = setup.config.model_dump_json(exclude_unset=True, exclude={"salt"})
+    described = {
+        "version": setup.version,
+        "config": _scrubbed(json.loads(settings)),
+        "policies": [
+            (name, engine.strategy, engine.point)
+            for name, engine in zip(policies.names, engines, strict=True)
+        ],
+    }
+    return Change(setup, routing, OutcomeReader(setup.config), to_json(described), setup.dump())
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {scrub(key): _scrubbed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_scrubbed, value))
+    return scrub(value) if isinstance(value, str) else value
