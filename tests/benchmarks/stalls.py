@@ -33,18 +33,20 @@ def _jobs(sidecar, gateway, metrics):
         began = time.monotonic()
         eventually(lambda: lag_s() < time.monotonic() - began, every_s=1)
 
-    yield "nothing but checkpoints and the fleet's exchange", lambda: time.sleep(10)
+    upload()  # of the warm-up's payments. The next is in 20 s
+    yield "checkpoints and the fleet's exchanges alone", lambda: time.sleep(5)
     yield "a scrape", lambda: fetch(metrics)
     yield "stats", sidecar.stats
     yield "explain", lambda: sidecar.stub.Explain(api.ExplainRequest(payment_id="wanted"))
     yield "a first reset", lambda: command(reset_acquirer="alpha")
     yield "a first reset of a key", lambda: command(reset_key={"merchant": "shop-1"})
-    yield "a table that grows", grow
     yield "an upload", upload
+    yield "a table that grows", grow
     yield "a reload with 10,000 merchants", lambda: sidecar.reconfigure(_merchants(1))
     yield "another such reload", lambda: sidecar.reconfigure(_merchants(2))
     yield "a change of strategy", lambda: sidecar.reconfigure('strategy = "gittins"')
     yield "a change back", lambda: sidecar.reconfigure("holdout_percent = 5")
+    upload()
     yield "a billing run of 200,000", lambda: gateway("bill", 200_000)
 
 
@@ -57,7 +59,7 @@ def stalls():
             pay(sidecar.stream(), range(200_000))
             gateway = Driver("LoadDriver", sidecar.target, LONG_DEADLINE_MS, options=ROOMY)
             gateway("rate", 10_000), gateway("bill", 50_000), time.sleep(8)  # for the JIT
-            gateway("rate", RATE), time.sleep(20)
+            gateway("rate", RATE), time.sleep(5)
             for name, job in _jobs(sidecar, gateway, f"http://{address}/metrics"):
                 gateway("look")
                 began = time.perf_counter()

@@ -94,9 +94,9 @@ class Claims:
 
     def offer(self) -> Part:
         slots = self.log.next_slots()
-        claims = self._own.claims.records[slots]
+        claims = self._own.claims.records.take(slots)
         # A note is of no use to a pod whose strategy has not had the lesson.
-        is_pooled = self._state.router.are_pooled(self._own.payments[slots])
+        is_pooled = self._state.router.are_pooled(self._own.payments.take(slots))
         claims["note"] *= is_pooled
         claims["note_before"] *= is_pooled
         return self.log.offer(claims)

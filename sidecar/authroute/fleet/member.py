@@ -150,7 +150,7 @@ class Member:
         pools = list(self._pools.values())
         tables = [pool.offer(now, feed_keys, self._may_seed) for pool in pools]
         bulletins = list(self._bulletins.values())
-        logs = [log.offer(log.outbox.records[log.next_slots()]) for log, _ in bulletins]
+        logs = [log.offer(log.outbox.records.take(log.next_slots())) for log, _ in bulletins]
         logs.insert(0, self.claims.offer())
         head = {
             "writer": self._writer,

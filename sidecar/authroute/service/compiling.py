@@ -39,7 +39,7 @@ def make_ready(configs: Sequence[Config], with_fleet: bool, helpers: int = MOST_
 
 
 def _warm_up(configs: Sequence[Config], with_fleet: bool, is_backwards: bool = False) -> None:
-    steps = [step for config in configs for step in steps_of(config, with_fleet)]
+    steps = steps_of(configs, with_fleet)
     for step in reversed(steps) if is_backwards else steps:
         step()
 

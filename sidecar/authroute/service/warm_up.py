@@ -1,6 +1,6 @@
 """Calls every kernel that serving a configuration can reach, so that each is compiled or loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -40,13 +40,19 @@ def with_every_control() -> Config:
     )
 
 
-def steps_of(config: Config, with_fleet: bool) -> list[Step]:
-    """They may be taken in any order, and the longest is first. They share a state of their own."""
+def steps_of(configs: Sequence[Config], with_fleet: bool) -> list[Step]:
+    """They may be taken in any order. The longest, and those that need it too, come first."""
+    learning = [_teach, _settle, *([fleet.warm_up] if with_fleet else [])]
+    steps = [*learning, _read_attributes, _reset, _recover, _describe, _route]
+    states = list(map(_spare_state, configs))
+    return [partial(step, state) for step in steps for state in states]
+
+
+def _spare_state(config: Config) -> State:
     small = config.model_copy(update={"limits": _SMALL})
     state = State(small, repeats=Repeats(_SMALL.duplicate_window))
     state.router.on_error = lambda error: None  # it will show on live traffic
-    steps = [_teach, _settle, _read_attributes, _reset, _recover, _describe, _route]
-    return [partial(step, state) for step in [*steps, *([fleet.warm_up] if with_fleet else [])]]
+    return state
 
 
 def _teach(state: State) -> None:

@@ -15,6 +15,7 @@ from authroute.storage.worker import Worker
 
 _CLOSE_S = 2.0
 _WATCH_S = 0.05
+_BYTES_PER_PATCH = 1 << 20  # of journal. Under load, a whole second's patch would hold up payments
 
 
 class Unkept:
@@ -64,7 +65,7 @@ class Keeper:
         max_bytes = self.state.router.config.limits.journal_mb << 20
         self._journal = Journal(folder, recovered.sequence, max_bytes, self._on_written)
         self._journal.checkpointed = recovered.checkpointed
-        self.append = self._journal.append
+        self._cut_at_bytes = 0
         self._patch: Patch | None = self._cutter.cut(recovered.sequence)
         self._committer = Worker("checkpoint", self._commit, 1.0, 10.0)
 
@@ -72,6 +73,11 @@ class Keeper:
     def backlog(self) -> int:
         """Journal records that no checkpoint holds yet."""
         return self._journal.sequence - self._journal.checkpointed
+
+    def append(self, entry: Entry, is_vital: bool = True) -> None:
+        self._journal.append(entry, is_vital)
+        if self._journal.appended_bytes > self._cut_at_bytes + _BYTES_PER_PATCH and not self._patch:
+            self._loop.call_soon(self._cut)
 
     def is_saving(self) -> bool:
         return self._journal.trouble() is None
@@ -96,9 +102,7 @@ class Keeper:
                 self.found[part] = "its writer thread died, and was restarted"
         if self._journal.found:
             self.found["journal"] = self._journal.found.pop()
-        if self._patch is None:
-            self._patch = self._cutter.cut(self._journal.sequence)
-            self._committer.wake()
+        self._cut()
 
     def problems(self) -> dict[str, str]:
         troubles = {"journal": self._journal.trouble(), "store": self._committer.trouble()}
@@ -108,6 +112,12 @@ class Keeper:
         self._journal.close(_CLOSE_S)
         self.checkpoint()
         self._committer.stop(_CLOSE_S)
+
+    def _cut(self) -> None:
+        if self._patch is None:
+            self._cut_at_bytes = self._journal.appended_bytes
+            self._patch = self._cutter.cut(self._journal.sequence)
+            self._committer.wake()
 
     def _on_written(self) -> None:
         if self._waiters:

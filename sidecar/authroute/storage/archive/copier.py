@@ -88,8 +88,10 @@ class Copier:
             (run.late_path(piece.first, day), data) for day, data in piece.late.items()
         )
         if len(piece.ids):
-            new = np.unique(entries_of(piece.ids, piece.first - run.first))
-            self._entries = np.sort(np.concatenate([self._entries, new]))
+            new = entries_of(piece.ids, piece.first - run.first)
+            every = np.sort(np.concatenate([self._entries, new]))
+            # np.unique would keep Python's lock, and so payments waiting.
+            self._entries = every[np.append(True, every[1:] != every[:-1])]
             self._unsent.append((run.index_path(), self._entries.tobytes()))
         self._copied[piece.writer] = piece.last
         self._expected = max(self._expected or 0, piece.last)

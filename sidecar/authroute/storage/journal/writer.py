@@ -64,7 +64,7 @@ class Journal:
         self._serials = count()
         self._waiting: deque[_Record] = deque()
         self._unsynced: deque[_Written] = deque()
-        self._appended_bytes = self._synced_bytes = 0
+        self.appended_bytes = self._synced_bytes = 0
         self._standing: list[bytearray] = []  # the latest context, and the commands since
         self._listed: list[str] = []
         self._checked_at = time.monotonic()
@@ -84,7 +84,7 @@ class Journal:
             return
         frame = encode(kind, self.sequence + 1, meta, parts)
         self.sequence += 1
-        self._appended_bytes += len(frame)
+        self.appended_bytes += len(frame)
         self._waiting.append(_Record(kind, self.sequence, frame))
 
     def hurry(self) -> None:
@@ -103,7 +103,7 @@ class Journal:
         self._syncer.stop(timeout_s)
 
     def _is_far_behind(self) -> bool:
-        return self._appended_bytes - self._synced_bytes > _MOST_UNSYNCED_BYTES
+        return self.appended_bytes - self._synced_bytes > _MOST_UNSYNCED_BYTES
 
     def _write(self) -> None:
         if self._sync_error:

@@ -14,6 +14,9 @@ import io.authroute.v1.Source;
 import java.util.Comparator;
 import java.util.List;
 import java.util.OptionalDouble;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 
@@ -35,7 +38,22 @@ final class Answers {
     }
   }
 
-  private record Heard(Restrictions restrictions, Rules rules, Retries retries) {}
+  /** Long lists take tens of milliseconds to index, which the stream's thread cannot spare. */
+  private record Heard(Restrictions restrictions, FutureTask<Rules> indexing, Retries retries) {
+    Rules rules() {
+      indexing.run(); // unless another thread has begun it
+      try {
+        return indexing.get();
+      } catch (InterruptedException interrupted) {
+        Thread.currentThread().interrupt();
+        return new Rules(restrictions);
+      } catch (ExecutionException failed) {
+        throw new IllegalStateException(failed.getCause());
+      }
+    }
+  }
+
+  private static final Executor INDEXER = Threads.asNeeded("restrictions");
 
   private final Counters counters;
   private volatile Heard heard;
@@ -55,7 +73,11 @@ final class Answers {
   }
 
   void restrict(Restrictions restrictions) {
-    heard = new Heard(restrictions, new Rules(restrictions), new Retries(restrictions));
+    var indexing = new FutureTask<>(() -> new Rules(restrictions));
+    heard = new Heard(restrictions, indexing, new Retries(restrictions));
+    if (restrictions.getRestrictionsCount() > 0) {
+      INDEXER.execute(indexing);
+    }
   }
 
   void hear(ExchangeResponse response) {
