@@ -68,5 +68,9 @@ def stalls():
                 time.sleep(1.5)
                 seen = [gateway("look"), *([answer] if isinstance(answer, dict) else [])]
                 longest = max(each["max_us"] for each in seen) / 1000
-                yield f"{name}: takes {took:.2f} s; the longest wait is {longest:.1f} ms"
+                late, timed = (sum(each[n] for each in seen) for n in ("over_10_ms", "timed"))
+                yield (
+                    f"{name}: takes {took:.2f} s; the longest wait is {longest:.1f} ms, "
+                    f"and {late} of {timed:,} are over 10 ms"
+                )
             gateway.close()

@@ -12,6 +12,7 @@ from authroute.payments.records import by_place
 
 _TESTED = (*TEXT_FIELDS, AMOUNT, ATTEMPT, PREFIX)
 _BIN, _AMOUNT, _ATTEMPT, _ATTRIBUTE = map(_TESTED.index, ("bin", AMOUNT, ATTEMPT, PREFIX))
+_TEXTS_AT_ONCE = 500
 
 # One match's ranges lie together, by field and then by `low`. Those of one field do not overlap.
 _RANGE = np.dtype([("field", "i8"), ("low", "u8"), ("high", "u8"), ("field_end", "i8")])
@@ -27,13 +28,19 @@ def compile_scopes(scopes: list[Conditions], owners: Array) -> Array:
         for name, condition in conditions.items():
             spans = condition.spans
             if condition.texts:
-                digests = digests_of(name, list(condition.texts)).tolist()
+                digests = _digests(name, list(condition.texts))
                 spans = merged(zip(digests, digests, strict=True))
             end = len(rows) + len(spans)
             field = _ATTRIBUTE if name.startswith(PREFIX) else _TESTED.index(name)
             rows += [(field, low, high, end) for low, high in spans]
         owner["end_range"] = len(rows)
     return np.array(rows, _RANGE)
+
+
+def _digests(field: str, texts: list[str]) -> list[int]:
+    """A few at a time, as one long call would keep other threads waiting."""
+    parts = (texts[at : at + _TEXTS_AT_ONCE] for at in range(0, len(texts), _TEXTS_AT_ONCE))
+    return [digest for part in parts for digest in digests_of(field, part).tolist()]
 
 
 @kernel

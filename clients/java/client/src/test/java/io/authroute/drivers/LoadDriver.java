@@ -202,6 +202,7 @@ public final class LoadDriver {
     figures.put("timed", recent.getTotalCount());
     figures.put("p50_us", recent.getValueAtPercentile(50));
     figures.put("p99_us", recent.getValueAtPercentile(99));
+    figures.put("over_10_ms", recent.getCountBetweenValues(10_000, Long.MAX_VALUE / 4));
     figures.put("max_us", recent.getMaxValue());
     return figures.entrySet().stream()
         .map(each -> "\"" + each.getKey() + "\":" + each.getValue())
