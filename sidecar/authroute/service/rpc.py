@@ -37,7 +37,7 @@ class Service(RouterServicer):
         self.gauges: list[tuple[str, str, Callable[[], float]]] = []  # name, meaning, reader
         self._desk: Desk | None = None
         self._loading = loading
-        self._streams = 0
+        self._streams = self._routed = 0
 
     async def open(self, core: "Core", desk: "Desk") -> None:
         loading = self._loading
@@ -98,8 +98,10 @@ class Service(RouterServicer):
             return self._loading.exchange(routes, outcomes)
         began = time.perf_counter()
         acknowledgements = []
+        routed_before = self._routed
         for start in range(0, len(outcomes), _SLICE):
-            if start:
+            # Routes go first, but not so many that their outcomes would pile up at the client.
+            if 2 * (self._routed - routed_before) < start:
                 await _let_others_in()
             acknowledgements.append(core.report(outcomes[start : start + _SLICE]))
         response = core.route(routes[:_SLICE]) if routes else api.ExchangeResponse()
@@ -110,6 +112,7 @@ class Service(RouterServicer):
             is_kept = core.keeper.is_saving() and await core.keeper.flush()
             response.MergeFromString(b"".join(answer(is_kept) for answer in acknowledgements))
         if routes:
+            self._routed += len(routes)
             took = time.perf_counter() - began
             self.latencies[bisect.bisect_left(LATENCY_BOUNDS_S, took)] += len(routes)
             self.latency_total_s += took * len(routes)

@@ -9,6 +9,9 @@ import java.util.concurrent.locks.LockSupport;
 
 /** Times out asynchronous calls. All have the same deadline, so a plain queue is in order. */
 final class Deadlines {
+  // Under a long deadline, answered calls would otherwise stay in the heap until it has passed.
+  private static final long LONGEST_NAP_NANOS = 10_000_000;
+
   private final Queue<Call> calls = new ConcurrentLinkedQueue<>();
   private final Executor callbacks;
   private final Thread thread = Threads.named("deadlines").newThread(this::run);
@@ -49,7 +52,7 @@ final class Deadlines {
         callbacks.execute(() -> late.forEach(call -> call.fail(Fallback.TIMEOUT)));
       }
       if (next != null) {
-        LockSupport.parkNanos(next.expiresNanos - System.nanoTime());
+        LockSupport.parkNanos(Math.min(next.expiresNanos - System.nanoTime(), LONGEST_NAP_NANOS));
         continue;
       }
       isIdle = true;
