@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 import structlog
 
+from authroute.arrays.types import Array
 from authroute.payments.batches import Outcomes
 from authroute.payments.reasons import Reason, Verdict
 from authroute.routing.commands import Command, dump
@@ -15,6 +16,7 @@ from authroute.service.hints import Hints
 from authroute.service.messages.answers import Settled, outcome_answers, route_answers
 from authroute.service.messages.fallback import rejection
 from authroute.service.messages.normal_form import Window, drains_at
+from authroute.service.messages.outcomes import Meanings
 from authroute.service.messages.routes import OddMenuError, read_routes
 from authroute.service.problems import Problems
 from authroute.service.recent_names import RecentNames
@@ -31,7 +33,7 @@ from authroute_client.v1 import router_pb2 as api
 _log = structlog.get_logger()
 _FOUND_SHOWN_S = 3600
 _LEAST_COMMANDS_PER_CONTEXT = 100
-_NO_DRAINS = api.Drains()
+_NO_DRAINS = api.ExchangeResponse(drains=api.Drains()).SerializeToString()
 
 # Gives the serialised answers to a batch of outcomes, once it is known whether they were kept.
 Acknowledge = Callable[[bool], bytes]
@@ -132,10 +134,11 @@ class Core:
         self.state.settle(batch)
         self.keeper.append(outcomes_entry(batch))
 
-    def drains(self) -> api.Drains:
+    def news_of_drains(self) -> bytes:
+        """A serialised response that has nothing else."""
         if not self.router.commands.drains:
             return _NO_DRAINS
-        return drains_at(self.clock.now(), self._windows())
+        return api.ExchangeResponse(drains=self._drains()).SerializeToString()
 
     def tick(self) -> None:
         self.clock.now()  # so that a step is noticed with no traffic
@@ -157,12 +160,16 @@ class Core:
         elif (alarming := findings["is_alarming"]).any():  # written once the disk is back
             alarms = Outcomes(batch.payments[alarming], batch.outcomes[alarming], batch.reports)
             self.keeper.append(outcomes_entry(alarms), is_vital=False)
-        for report, own in enumerate(meanings.advice) if meanings.has_unknown_codes else ():
-            for code in own.unknown_codes:
-                is_own = batch.outcomes["report"] == report
-                count = np.count_nonzero(is_own & (batch.outcomes["verdict"] == Verdict.ACCEPTED))
-                self.state.totals.count_unknown_code(code, int(count))
+        if meanings.has_unknown_codes:
+            self._count_unknown_codes(batch.outcomes, meanings)
         return Settled(batch, meanings, findings)
+
+    def _count_unknown_codes(self, outcomes: Array, meanings: Meanings) -> None:
+        reports = outcomes["report"][outcomes["verdict"] == Verdict.ACCEPTED]
+        counts = np.bincount(reports, minlength=len(meanings.advice)).tolist()
+        for advice, count in zip(meanings.advice, counts, strict=True):
+            for code in advice.unknown_codes:
+                self.state.totals.count_unknown_code(code, count)
 
     def _route_around(
         self, requests: Sequence[api.RouteRequest], is_odd: list[bool]
@@ -175,10 +182,13 @@ class Core:
     def _fall_back(
         self, requests: Iterable[api.RouteRequest], reason: Reason
     ) -> list[api.RouteResponse]:
-        answers = self.setup.fallback.answers(requests, reason, self.drains())
+        answers = self.setup.fallback.answers(requests, reason, self._drains())
         for _, own_reason in answers:
             self.state.totals.add(own_reason, 1)
         return [answer for answer, _ in answers]
+
+    def _drains(self) -> api.Drains:
+        return drains_at(self.clock.now(), self._windows())
 
     def _windows(self) -> list[Window]:
         drains = self.router.commands.drains.values()

@@ -30,7 +30,11 @@ from authroute_client.v1.router_pb2_grpc import add_RouterServicer_to_server
 
 _log = structlog.get_logger()
 _ROUTER = "authroute.v1.Router"
-_SERVER_OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 8 << 20))
+_SERVER_OPTIONS = (
+    ("grpc.so_reuseport", 0),
+    ("grpc.enable_channelz", 0),
+    ("grpc.max_receive_message_length", 8 << 20),
+)
 _MOST_CALLS = 2 * MAX_STREAMS  # so that open streams leave room for a probe or a command
 _STATUS = health_pb2.HealthCheckResponse
 

@@ -78,16 +78,20 @@ class Service(RouterServicer):
         request: Any = await context.read()
         if request is grpc.aio.EOF:
             return None
-        if max(len(request.routes), len(request.outcomes)) > MAX_BATCH:
+        routes = request.routes[: MAX_BATCH + 1]
+        outcomes = request.outcomes[: MAX_BATCH + 1]
+        if len(routes) > MAX_BATCH or len(outcomes) > MAX_BATCH:
             limit = f"a batch holds at most {MAX_BATCH} routes and {MAX_BATCH} outcomes"
             _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, limit)
             return None
-        response = await self.exchange(request.routes[:], request.outcomes[:])
+        response = await self.exchange(routes, outcomes)
         if self.core:
-            response.drains.CopyFrom(self.core.drains())
+            response.MergeFromString(self.core.news_of_drains())
         setup = (self.core or self._loading).setup
-        is_stale = request.restrictions_version != setup.fallback.rules.version
-        if is_stale and request.HasField("restrictions_version") and setup.is_good:
+        is_stale = request.HasField("restrictions_version") and (
+            request.restrictions_version != setup.fallback.rules.version
+        )
+        if is_stale and setup.is_good:
             response.restrictions.CopyFrom(setup.fallback.restrictions)
         return response
 
@@ -110,7 +114,8 @@ class Service(RouterServicer):
             response.MergeFrom(core.route(routes[start : start + _SLICE]))
         if outcomes:
             is_kept = core.keeper.is_saving() and await core.keeper.flush()
-            response.MergeFromString(b"".join(answer(is_kept) for answer in acknowledgements))
+            for acknowledge in acknowledgements:
+                response.MergeFromString(acknowledge(is_kept))
         if routes:
             self._routed += len(routes)
             took = time.perf_counter() - began
