@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo test suite bounds lint chaos bench protos pins image
 
-# Compiling the kernels takes most of a minute the first time, and a second after that.
+# Compiling the kernels takes half a minute the first time, and a second after that.
 install: $(READY)
 	$(BIN)/authroute compile
 

@@ -4,15 +4,17 @@ import os
 import sys
 import tempfile
 
-from tests.benchmarks import analysis, archive, clients, fleet, long_runs, serving, stalls
+from tests.benchmarks import analysis, archive, clients, fleet, long_runs, messages, serving, stalls
 
 USUAL = {
     "java": serving.java,
     "stalls": stalls.stalls,
+    "messages": messages.messages,
     "python": serving.python,
     "flows": clients.flows,
     "spool": clients.spool,
     "keys": serving.keys_and_recovery,
+    "start": serving.first_start,
     "cli": serving.command_lines,
     "simulate": analysis.simulate,
     "backtest": analysis.backtest,

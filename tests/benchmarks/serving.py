@@ -120,6 +120,16 @@ def keys_and_recovery():
             yield f"{grown * 2**20 / sidecar.stats().keys:.0f} bytes a key"
 
 
+def first_start():
+    for name, config in ("no configuration", None), ("a configuration", "holdout_percent = 5"):
+        with tempfile.TemporaryDirectory() as cache:
+            sidecar = Sidecar(config=config)
+            sidecar.environment = {"AUTHROUTE_CACHE_DIR": cache}
+            began = time.perf_counter()
+            with sidecar:
+                yield f"an empty cache, {name}: learned in {time.perf_counter() - began:.1f} s"
+
+
 def command_lines():
     for count in (1000, 500_000):
         with (

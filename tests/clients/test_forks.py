@@ -45,3 +45,25 @@ def test_parent_and_children_all_route_and_each_outcome_counts_once(sidecar, bus
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     assert sidecar.stats().outcomes_accepted == 100 + 300 * busy_threads
+
+
+WORKERS = """
+import multiprocessing, sys
+from authroute_client import Client, Payment, Result
+
+router = Client(sys.argv[1], deadline_ms=5000)
+
+def pay():
+    for decision in [router.route(Payment(), ["a", "b"]) for _ in range(100)]:
+        router.report(decision, "a", Result.RESULT_APPROVED)
+
+for _ in range(3):
+    worker = multiprocessing.get_context("fork").Process(target=pay)
+    worker.start()
+    worker.join()
+"""
+
+
+def test_a_worker_that_never_closes_its_client_loses_no_outcome(sidecar):
+    subprocess.run([sys.executable, "-c", WORKERS, sidecar.target], check=True, timeout=60)
+    assert sidecar.stats().outcomes_accepted == 300

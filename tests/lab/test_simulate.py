@@ -108,3 +108,11 @@ def test_the_demo_shows_a_gain():
         if "%" in word
     )
     assert routed > static + 5
+
+
+def test_the_demo_can_leave_a_state_and_an_export_that_both_show_a_gain(tmp_path):
+    kept = tmp_path / "kept"
+    run("authroute", "demo", "--keep", kept)
+    for command in ("report", kept / "state"), ("backtest", kept / "payments.csv"):
+        assert json.loads(run("authroute", *command, "--json").stdout)["verdict"] == "gain"
+    assert "name a new folder" in run("authroute", "demo", "--keep", kept, check=False).stderr

@@ -2,8 +2,10 @@
 
 import atexit
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
+from multiprocessing.util import Finalize
 
 import grpc
 
@@ -35,6 +37,11 @@ class Connection(Line):
         self._outcomes = OutcomeLink(connect, deadline_s, self.outbox)
         self._keeper = Keeper(home, self.outbox, static_order, self._outcomes.wake)
         atexit.register(self._close_at_exit)
+        # The workers of multiprocessing and of Celery end without calling atexit's functions.
+        self._finalizer = Finalize(None, self._close_at_exit, exitpriority=0)
+        self._celery = sys.modules.get("celery.signals")
+        if self._celery:
+            self._celery.worker_process_shutdown.connect(self._close_at_exit)
 
     def obstacle(self, patient: bool = False) -> str | None:
         return self._routes.obstacle(patient)
@@ -58,12 +65,15 @@ class Connection(Line):
 
     def close(self) -> None:
         atexit.unregister(self._close_at_exit)
+        self._finalizer.cancel()
+        if self._celery:
+            self._celery.worker_process_shutdown.disconnect(self._close_at_exit)
         self._routes.close()
         self._outcomes.close()
         self._keeper.close()
         self.outbox.close()
 
-    def _close_at_exit(self) -> None:
+    def _close_at_exit(self, **_: object) -> None:
         if self.process_id == os.getpid():
             self.outbox.flush(0 if self.obstacle() else _SETTLING_S)
             self.close()

@@ -24,10 +24,18 @@ _BAR = 24
 @click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it, as SVG."
 )
-def command(plot: Path | None) -> None:
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Run with a holdout, and leave its state and an export in this new folder to analyse.",
+)
+def command(plot: Path | None, keep: Path | None) -> None:
     """Watch a real sidecar route simulated traffic: it finds what matters, and an outage."""
     terminal.check_output(plot)
-    with _sidecar() as stub:
+    if keep and keep.exists():
+        raise click.BadParameter(f"{keep} exists; name a new folder", param_hint="--keep")
+    with _sidecar(keep) as stub:
         terminal.say(
             "",
             f"Two simulated hours, {demo.PAYMENTS:,} payments. The static order is alpha, then "
@@ -65,6 +73,11 @@ def command(plot: Path | None) -> None:
     )
     if plot:
         demo.draw(minutes, plot)
+    if keep:
+        demo.write_export(keep / "payments.csv")
+        hint = f"`authroute report {keep}/state` and `authroute backtest {keep}/payments.csv`"
+        terminal.say("", f"A fifth of the payments were held out. Next: {hint}.")
+        return
     terminal.say(
         "",
         "Next: `authroute serve` runs a sidecar, and `authroute backtest LOG` tries your own "
@@ -73,24 +86,21 @@ def command(plot: Path | None) -> None:
 
 
 @contextmanager
-def _sidecar() -> Iterator[RouterStub]:
+def _sidecar(keep: Path | None) -> Iterator[RouterStub]:
     with tempfile.TemporaryDirectory(prefix="authroute") as folder:
-        serve = [
-            sys.executable,
-            "-m",
-            "authroute",
-            "serve",
-            "--state-dir",
-            folder,
-            "--clock",
-            "event",
-        ]
+        target = f"unix:{folder}/authroute.sock"
+        serve = [sys.executable, "-m", "authroute", "serve", "--clock", "event", "--listen", target]
+        serve += ["--state-dir", str(keep / "state" if keep else folder)]
+        if keep:
+            keep.mkdir(parents=True)
+            config = keep / "authroute.toml"
+            config.write_text("holdout_percent = 20\n")
+            serve += ["--config", str(config)]
         with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as process:
             try:
                 terminal.say(
                     "Starting a sidecar. The first start on a machine compiles for a while."
                 )
-                target = f"unix:{folder}/authroute.sock"
                 while not _is_ready(target):
                     if process.poll() is not None:
                         raise click.ClickException(

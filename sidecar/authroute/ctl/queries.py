@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import sys
+import time
 from datetime import date
 from types import ModuleType
 from typing import Any
@@ -25,6 +26,8 @@ from authroute_client.v1 import router_pb2 as api
 _RESULTS = ("approved", "declined", "not-sent", "unknown", "pending")
 _attempt = click.option("--attempt", type=click.IntRange(0, 255), default=0, help="0 is the first.")
 _point = click.option("--decision-point", help="A configured choice other than the acquirer.")
+
+_LONGEST_START_S = 180
 
 
 def _screen() -> ModuleType:
@@ -141,8 +144,12 @@ def drains(session: Session) -> None:
 
 @subcommand
 @click.option("--live", is_flag=True, help="Succeed whenever it answers, for a liveness probe.")
-def health(session: Session, live: bool) -> None:
+@click.option("--wait", is_flag=True, help="First wait until it has loaded, for up to 3 minutes.")
+def health(session: Session, live: bool, wait: bool) -> None:
     """Say whether the sidecar is well. Exits with 1 if it is loading, in trouble or absent."""
+    end = time.monotonic() + _LONGEST_START_S
+    while wait and not session.is_ready() and time.monotonic() < end:
+        time.sleep(0.1)
     answer = session.call("GetStats", api.GetStatsRequest())
     problems = dict(sorted(answer.problems.items()))
     status = "loading" if not answer.ready else "degraded" if problems else "healthy"

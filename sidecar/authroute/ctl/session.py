@@ -1,5 +1,6 @@
 """What every subcommand shares: reaching the sidecar, and printing its answer."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable
@@ -60,6 +61,11 @@ class Session:
                 return getattr(RouterStub(channel), method)(request, timeout=timeout_s)
         except grpc.RpcError as error:
             raise self.failure(error) from None
+
+    def is_ready(self) -> bool:
+        with contextlib.suppress(grpc.RpcError), self.open() as channel:
+            return RouterStub(channel).GetStats(api.GetStatsRequest(), timeout=5).ready
+        return False
 
     def failure(self, error: grpc.RpcError) -> click.ClickException:
         details = error.details() or ""

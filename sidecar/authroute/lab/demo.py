@@ -3,8 +3,10 @@
 It is also poor at large payments with 3DS, on any card, which no routing by BIN could find.
 """
 
+import csv
 import queue
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,12 @@ _RATES = np.array([(0.88, 0.84), (0.86, 0.83), (0.74, 0.84)])
 _WALLETS = ("none", "applepay", "googlepay")  # which make no difference
 _LARGE_MINOR = 10_000
 _HARD_LOSS = 0.2
+_DAY_S = 86_400
+_PAST_SHARE_OF_ALPHA = 0.7
+_EXPORT_HEADER = (
+    *("time", "id", "issuer_country", "bin", "amount_minor", "currency", "three_ds"),
+    *("acquirer", "status"),
+)
 
 
 class Minute(NamedTuple):
@@ -73,6 +81,22 @@ def drive(stub: RouterStub) -> Iterator[Minute]:
         to_alpha, hard, approved, static = np.array(rows).T
         yield Minute(to_alpha.mean(), to_alpha[hard].mean(), approved.mean(), static.mean())
     requests.put(None)
+
+
+def write_export(path: Path) -> None:
+    """A calm day of such payments, as a gateway that split them at random would export it."""
+    rng = np.random.default_rng(2)
+    with path.open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(_EXPORT_HEADER)
+        for second in range(0, _DAY_S, _DAY_S * _PER_STEP // PAYMENTS):
+            step = _step(rng, second, is_alpha_down=False)
+            time = datetime.fromtimestamp(START_S + second, UTC).isoformat()
+            for payment, would in zip(step.payments, step.approves, strict=True):
+                used = int(rng.random() > _PAST_SHARE_OF_ALPHA)
+                fields = payment.issuer_country, payment.bin, payment.amount_minor, payment.currency
+                result = _ACQUIRERS[used], "approved" if would[used] else "declined"
+                rows.writerow([time, payment.id, *fields, payment.attributes["three_ds"], *result])
 
 
 def _step(rng: np.random.Generator, second: int, is_alpha_down: bool) -> _Step:
