@@ -26,7 +26,8 @@ demo: install
 test: $(READY)
 	$(MAKE) --jobs 2 bounds suite
 
-suite: lint install
+suite: lint
+	$(BIN)/authroute compile --all
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rs
 
 # Kernels do not check their indices, so the tests that call them directly also run with checks on.
