@@ -1,10 +1,18 @@
-import os
 import subprocess
+import sys
 import time
 
 import psutil
 
 from tests.harness import BIN
+
+# A process of its own, since a child's peak memory starts at its parent's.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def cpu_s(process):
@@ -17,11 +25,9 @@ def memory_mb(process):
 
 def timed(program, *arguments):
     """Seconds and peak memory, as text."""
-    began = time.perf_counter()
-    process = subprocess.Popen([BIN / program, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return f"{time.perf_counter() - began:.2f} s, {usage.ru_maxrss / 1024:,.0f} MB"
+    command = sys.executable, "-c", _MEASURE, BIN / program, *map(str, arguments)
+    seconds, kilobytes = map(float, subprocess.check_output(command).split())
+    return f"{seconds:.2f} s, {kilobytes / 1024:,.0f} MB"
 
 
 def window(gateway, during):
