@@ -2,9 +2,10 @@
 
 import tempfile
 import time
+from contextlib import closing
 
 from authroute_client.v1 import router_pb2 as api
-from tests.benchmarks.serving import pay
+from tests.benchmarks.serving import ECHO, pay
 from tests.fleet.pods import Redis
 from tests.harness import Sidecar, eventually, fetch, free_port
 from tests.java import Driver
@@ -50,27 +51,37 @@ def _jobs(sidecar, gateway, metrics):
     yield "a billing run of 200,000", lambda: gateway("bill", 200_000)
 
 
+def _gateway(server):
+    gateway = Driver("LoadDriver", server.target, LONG_DEADLINE_MS, options=ROOMY)
+    gateway("rate", 10_000), gateway("bill", 50_000), time.sleep(8)  # for the JIT
+    gateway("rate", RATE), time.sleep(5)
+    return gateway
+
+
+def _waits_during(gateway, job):
+    gateway("look")
+    began = time.perf_counter()
+    answer = job()
+    took = time.perf_counter() - began
+    time.sleep(1.5)
+    seen = [gateway("look"), *([answer] if isinstance(answer, dict) else [])]
+    longest = max(each["max_us"] for each in seen) / 1000
+    late, timed = (sum(each[n] for each in seen) for n in ("over_10_ms", "timed"))
+    return (
+        f"takes {took:.2f} s; the longest wait is {longest:.1f} ms, "
+        f"and {late} of {timed:,} are over 10 ms"
+    )
+
+
 def stalls():
+    with Sidecar(program=ECHO) as echo, closing(_gateway(echo)) as gateway:
+        yield f"the echo server, with no other job: {_waits_during(gateway, lambda: time.sleep(5))}"
     address = f"127.0.0.1:{free_port()}"
     with Redis() as redis, tempfile.TemporaryDirectory() as archive:
         flags = "--fleet", redis.url, "--metrics", address, "--archive", f"file://{archive}"
         with Sidecar(*flags, config="# the defaults") as sidecar:
             sidecar.route(id="wanted")
             pay(sidecar.stream(), range(200_000))
-            gateway = Driver("LoadDriver", sidecar.target, LONG_DEADLINE_MS, options=ROOMY)
-            gateway("rate", 10_000), gateway("bill", 50_000), time.sleep(8)  # for the JIT
-            gateway("rate", RATE), time.sleep(5)
-            for name, job in _jobs(sidecar, gateway, f"http://{address}/metrics"):
-                gateway("look")
-                began = time.perf_counter()
-                answer = job()
-                took = time.perf_counter() - began
-                time.sleep(1.5)
-                seen = [gateway("look"), *([answer] if isinstance(answer, dict) else [])]
-                longest = max(each["max_us"] for each in seen) / 1000
-                late, timed = (sum(each[n] for each in seen) for n in ("over_10_ms", "timed"))
-                yield (
-                    f"{name}: takes {took:.2f} s; the longest wait is {longest:.1f} ms, "
-                    f"and {late} of {timed:,} are over 10 ms"
-                )
-            gateway.close()
+            with closing(_gateway(sidecar)) as gateway:
+                for name, job in _jobs(sidecar, gateway, f"http://{address}/metrics"):
+                    yield f"{name}: {_waits_during(gateway, job)}"
