@@ -70,8 +70,8 @@ def _table(journals: Journals, attributes: Callable[[pl.Series], list[pl.Series]
             _moment(pl.col("reported")),
             *attributes(rows[ATTRIBUTES]),
         )
-        .with_columns(pl.selectors.categorical().cast(pl.String))
         .sort("time", "attempt", maintain_order=True)
+        .with_columns(pl.selectors.categorical().cast(pl.String))
     )
 
 
@@ -123,5 +123,5 @@ def _moment(seconds: pl.Expr) -> pl.Expr:
 
 def _named(numbers: pl.Expr, kind: type[IntEnum]) -> pl.Expr:
     return numbers.replace_strict(
-        {int(member): code(member) for member in kind}, default=None, return_dtype=pl.String
+        {int(member): code(member) for member in kind}, default=None, return_dtype=pl.Categorical
     )

@@ -18,6 +18,8 @@ from authroute.storage.journal.entries import outcomes_of, routes_of
 from authroute.storage.sources import Sources
 
 _MOST_ESTIMATES = 500_000
+_MOST_UNTABULATED_FRAMES = 2000
+_MOST_UNTABULATED_ROWS = 100_000  # a row of a batch is several times the size of a table's
 _LOST_CONTEXT: dict[str, Any] = {
     "version": "",
     "policies": [[""]] * (2 * MAX_RULES + 1),
@@ -65,6 +67,7 @@ def read_journals(
     decisions = []
     outcomes = []
     latest = 0.0
+    untabulated = 0
     routes: list[tuple[Routes, dict[str, Any]]] = []
     reports: list[Outcomes] = []
     context: dict[str, Any] = _LOST_CONTEXT
@@ -83,6 +86,7 @@ def read_journals(
         elif frame.kind == Kind.ROUTES:
             routes.append((routes_of(frame), context))
             times = routes[-1][0].payments["time"]
+            untabulated += len(times)
             if times[-1] >= days.start_s and times[0] < days.end_s:
                 journals.versions.add(context["version"])
                 if times[-1] >= latest:
@@ -90,21 +94,36 @@ def read_journals(
                     latest = times[-1]
         elif frame.kind == Kind.OUTCOMES:
             reports.append(outcomes_of(frame))
-        if len(routes) + len(reports) > 2000:
+            untabulated += len(reports[-1].payments)
+        frames = len(routes) + len(reports)
+        if frames > _MOST_UNTABULATED_FRAMES or untabulated > _MOST_UNTABULATED_ROWS:
             tabulate()
+            untabulated = 0
     tabulate()
-    every = pl.concat(decisions).sort("time")
-    # An answer of nobody does not replace the one that the gateway acted on.
-    latest_first = every.reverse().sort(pl.col("advised").is_null(), maintain_order=True)
-    journals.decisions = (
-        latest_first.unique(["payment", "attempt"], keep="first", maintain_order=True)
-        .reverse()
-        .sort("time", maintain_order=True)
-    )
-    journals.counts["decisions"] = every.height
-    journals.counts["repeated decisions"] = every.height - journals.decisions.height
-    journals.outcomes = _final(pl.concat(outcomes), journals.counts)
+    journals.decisions = _last(_drained(decisions), journals.counts)
+    journals.outcomes = _final(_drained(outcomes), journals.counts)
     return journals
+
+
+def _drained(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    whole = pl.concat(parts)
+    parts.clear()
+    return whole
+
+
+def _last(decisions: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """An answer of nobody does not replace the one that the gateway acted on."""
+    # Only the keys are sorted, as each step copies its table.
+    keys = decisions.select("payment", "attempt", "time", is_order=pl.col("advised").is_not_null())
+    last = (
+        keys.with_row_index("row")
+        .sort("is_order", "time", "row")
+        .unique(["payment", "attempt"], keep="last")
+        .sort("time", "row")
+    )
+    counts["decisions"] = decisions.height
+    counts["repeated decisions"] = decisions.height - last.height
+    return decisions[last["row"]]
 
 
 def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
@@ -112,16 +131,17 @@ def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     for verdict, count in outcomes["verdict"].value_counts().sort("verdict").iter_rows():
         kind = "outcomes rejected as" if verdict > Verdict.DUPLICATE else "outcomes"
         counts[f"{kind} {code(Verdict(verdict))}"] = count
-    valid = outcomes.filter(
+    keys = outcomes.select("payment", "attempt", "acquirer", "verdict", "result", "time")
+    valid = keys.with_row_index("row").filter(
         pl.col("verdict") <= Verdict.DUPLICATE, pl.col("result") != Result.PENDING
     )
     # The firmest result stands. A duplicate stands in where the first report is not in these files.
     firmness = pl.col("result").replace_strict(dict(enumerate(FIRMNESS)))
-    final = valid.sort(-firmness, "verdict", "time").unique(
+    final = valid.sort(-firmness, "verdict", "time", "row").unique(
         ["payment", "attempt", "acquirer"], keep="first", maintain_order=True
     )
     accepted = pl.col("verdict") == Verdict.ACCEPTED
-    counts["accepted outcomes that were pending"] = outcomes.filter(
+    counts["accepted outcomes that were pending"] = keys.filter(
         accepted, result=Result.PENDING
     ).height
     counted = valid.filter(accepted)
@@ -129,4 +149,4 @@ def _final(outcomes: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     results = counted.with_columns(firmness).n_unique(["payment", "attempt", "acquirer", "result"])
     counts["accepted outcomes that corrected another"] = results - tries
     counts["outcomes accepted more than once"] = counted.height - results
-    return final.drop("verdict")
+    return outcomes.drop("verdict")[final["row"]]
