@@ -32,6 +32,7 @@ def _pay(sidecar, count, at_once):
 def archive(payments=100_000_000, in_an_index=250_000):
     """A million payments are real. The rest have only indexes, which is all that is read."""
     with S3() as s3, tempfile.TemporaryDirectory() as scratch:
+        open_store(s3.url).put("first", b"x")  # a new server takes seconds over its first write
         for count, at_once in ((10_000, 1), (1_000_000, 250)):
             url = f"{s3.url}/{count}"
             with Sidecar() as sidecar:

@@ -28,8 +28,13 @@ def java():
             fetch(f"http://{metrics}/metrics"), time.sleep(1)
 
     with Redis() as redis:
-        flags = "--fleet", redis.url, "--metrics", metrics
-        for name, server in ("echo", Sidecar(program=ECHO)), ("authroute", Sidecar(*flags)):
+        flags = "--metrics", metrics
+        servers = {
+            "echo": Sidecar(program=ECHO),
+            "authroute": Sidecar(*flags),
+            "authroute in a fleet": Sidecar(*flags, "--fleet", redis.url),
+        }
+        for name, server in servers.items():
             with server:
                 gateway = Driver("LoadDriver", server.target, 10)
                 gateway("rate", 10_000), time.sleep(8)  # for the JIT
