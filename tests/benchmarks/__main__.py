@@ -29,6 +29,7 @@ USUAL = {
     "fleet-joining": fleet.joining,
     "archive": archive.archive,
     "report-coverage": archive.report_coverage,
+    "backtest-coverage": analysis.backtest_coverage,
     "machine": long_runs.state_machine,
 }
 LONG = {

@@ -18,6 +18,7 @@ from authroute.lab.simulation.player import play
 from authroute.payments.reasons import Result
 from authroute.routing.router import Router
 from tests.benchmarks.measure import timed
+from tests.lab.drawn_logs import coverage
 from tests.lab.logs import simulated_log
 from tests.lab.shapes import SHAPES, backtest_figures
 from tests.strategies.test_adaptive import outage
@@ -78,6 +79,14 @@ def backtest():
                 "authroute", "backtest", log, "--amount-unit", "major", "--html", f"{folder}/b.html"
             )
             yield f"{millions} million rows: {took}"
+
+
+def backtest_coverage(worlds=150):
+    for strategy in ("weighted-split", "adaptive"):
+        with tempfile.TemporaryDirectory() as folder:
+            shares = coverage(range(1000, 1000 + worlds), strategy, Path(folder))
+        for name, (under, on, over) in shares.items():
+            yield f"{strategy}, {name}: {on:.1%} on the truth, {under:.1%} under, {over:.1%} over"
 
 
 def regret(seed=201):

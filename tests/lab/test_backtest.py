@@ -27,10 +27,10 @@ def coverage(tmp_path, monkeypatch, lead, trials):
     moved = []
     update = replay.Replay.update
 
-    def spy(self, cells, chances, wanted, time):
+    def spy(self, requests, cells, chances, wanted):
         is_beta = cells["acquirer"].to_numpy() == log.acquirers.index("beta")
         moved.append((wanted - cells["attempts"].to_numpy())[is_beta].sum())
-        update(self, cells, chances, wanted, time)
+        update(self, requests, cells, chances, wanted)
 
     monkeypatch.setattr(replay.Replay, "update", spy)
     monkeypatch.setattr(overview, "bin_features", lambda *_: None)  # which takes most of the time

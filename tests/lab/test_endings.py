@@ -42,13 +42,9 @@ def covers(span, truth):
 
 @pytest.mark.parametrize("strategy", ["weighted-split", "adaptive"])
 def test_intervals_cover_the_truth_in_drawn_worlds(tmp_path, strategy):
-    """A strategy that learns takes another path live, where it may earn more and pay other fees."""
     shares = coverage(range(15), strategy, tmp_path, count=4000)
-    if strategy == "weighted-split":
-        assert np.mean([on for _, on, _ in shares.values()]) >= 0.9
-        assert all(on >= 0.8 for _, on, _ in shares.values())
-    else:
-        assert all(over <= 0.1 for name, (_, _, over) in shares.items() if name != "fees")
+    assert np.mean([on for _, on, _ in shares.values()]) >= 0.9
+    assert all(on >= 0.8 for _, on, _ in shares.values())
 
 
 def cascade():

@@ -10,7 +10,7 @@ The steps are these, each in the module named:
     strata       groups first attempts by segment and period
     restrictions moves or loses the payments that the rules forbid, and that have no like
     confounders  looks for unmapped columns that could bias the comparison
-    gain         replays each strategy through the periods, and estimates its gain
+    gain         replays the strategies through the periods, and estimates their gains
     off_policy   adds inverse propensity estimates, if the log has probabilities
     summary      gives the verdict
 """
@@ -27,8 +27,8 @@ from authroute.lab.backtest import overview
 from authroute.lab.backtest.bands import split_into_bands
 from authroute.lab.backtest.confounders import find_confounders
 from authroute.lab.backtest.endings import add_endings
-from authroute.lab.backtest.gain import MAX_TRAINING_OUTCOMES, Evidence, Gain, estimate_gain
-from authroute.lab.backtest.off_policy import OffPolicyEstimator, even_split, find_candidates
+from authroute.lab.backtest.gain import MAX_TRAINING_OUTCOMES, Evidence, Gain, estimate_gains
+from authroute.lab.backtest.off_policy import even_split, find_candidates
 from authroute.lab.backtest.preparing import prepare, unfollowed_rules
 from authroute.lab.backtest.replay import EncodedLog, with_strategy
 from authroute.lab.backtest.restrictions import Restrictions, displace
@@ -84,17 +84,17 @@ def backtest(
         candidates is not None
         and candidates["segment"].unique_counts().to_numpy().max() <= MAX_OPTIONS
     )
-    names = () if inconclusive else list(dict.fromkeys([config.strategy, *names]))
     gains = {}
     summary = {"verdict": "cannot-tell", "reason": inconclusive, "earnings": None}
     confounders = find_confounders(log, log.rows["attempt"] == 0, others)
-    for number, name in enumerate(names):
-        estimator = OffPolicyEstimator(candidates) if can_weigh and candidates is not None else None
-        gain = estimate_gain(with_strategy(config, name), evidence, estimator)
-        gains[name] = _strategy_figures(gain, strata)
-        if name == config.strategy:
-            summary = summarise(gain, log, evidence, config, confounders, unfollowed)
-        on_progress((number + 1) / len(names))
+    if not inconclusive:
+        names = list(dict.fromkeys([config.strategy, *names]))
+        configs = [with_strategy(config, name) for name in names]
+        found, routing = estimate_gains(
+            configs, evidence, candidates if can_weigh else None, on_progress
+        )
+        gains = {n: _strategy_figures(gain, strata) for n, gain in zip(names, found, strict=True)}
+        summary = summarise(found[0], routing, log, evidence, config, confounders, unfollowed)
     by_segment = overview.by_segment(log, strata)
     features = overview.bin_features(log, list(acquirers))
     profile = (profile_of(features[0]), features[1]) if features else None

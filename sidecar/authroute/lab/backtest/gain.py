@@ -1,46 +1,43 @@
-"""Estimates a configuration's gain over the log's own routing, by stratification.
+"""Estimates each configuration's gain over the log's own routing, by stratification.
 
-In each stratum, the gain is the sum over acquirers of (payments moved there) * (rate seen there).
-The strategy chooses before it sees the period's outcomes, which is known as progressive validation.
-Noise in the rates is therefore independent of its choices, and does not count as gain.
+The strategy chooses before it sees a period's outcomes, which is known as progressive validation.
+Noise in the rates is therefore independent of its choices, and does not count as gain. terms.py has
+the formulas. What the rules cost whatever the strategy, from endings.py and restrictions.py, is
+added to their sum.
 
-For one acquirer in one stratum, called a cell, take the n payments that went there first. Their
-amounts are x, y says whether each was paid in the end, and r is what its retries added to its cost:
+The intervals use the normal approximation, and allow for four things:
 
-    approvals   moved * sum(y) / n
-    revenue     (value moved) * sum(x y) / sum(x)
-    fees        moved * (decline fee + ((approval fee - decline fee) * sum(y) + sum(r)) / n)
-                + percentage fee * revenue
-
-Each is linear in the results, so its variance follows from the binomial variance. The intervals use
-the normal approximation, and are widened if the periods show overdispersion. What the rules
-cost whatever the strategy, from endings.py and restrictions.py, is added to the sum.
-
-Payments are moved only among the acquirers that their stratum used, which shrinks a loss or a fee
-just as it does a gain. So each interval also reaches to what full overlap would have given. For
-fees the tariffs say what that is. Approvals and revenue are scaled up in proportion.
+    noise in the results    binomial, and widened if the periods show overdispersion
+    the strategy's luck     it decides near ties, which hardly changes approvals but does fees. So
+                            the replay is repeated on bootstrap resamples, to see how runs differ
+    missing overlap         see overlap.py. For fees, the tariffs say what full overlap would give.
+                            Approvals and revenue are scaled up in proportion
+    untraced retries        see endings.py
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from authroute.arrays.types import Array
 from authroute.config.schema import Config
+from authroute.lab.backtest import overlap
 from authroute.lab.backtest.endings import Endings
-from authroute.lab.backtest.off_policy import OffPolicyEstimator
-from authroute.lab.backtest.replay import Choice, Replay
+from authroute.lab.backtest.off_policy import OffPolicyEstimator, candidates_in
+from authroute.lab.backtest.replay import Choice, Replay, requests_of
 from authroute.lab.backtest.restrictions import Displaced
-from authroute.lab.backtest.strata import RETRIED, VALUED, Strata, sums_of
-from authroute.lab.backtest.valuation import APPROVALS, FEES, MEASURES, NET, REVENUE, Valuation
+from authroute.lab.backtest.strata import Strata, summed_over_periods
+from authroute.lab.backtest.terms import Terms
+from authroute.lab.backtest.valuation import APPROVALS, FEES, NET, REVENUE, Valuation
 from authroute.lab.earnings.figures import Estimate, Money
-from authroute.payments.fields import MAX_OPTIONS
 from authroute.statistics.proportions import Z_95
 
 MAX_TRAINING_OUTCOMES = 5_000_000  # a larger log is subsampled, which can only understate a gain
-_PRIOR_ATTEMPTS = 10  # for its variance, a cell's rate is shrunk towards its stratum's
+_RESAMPLES = 5
 
 
 class Evidence(NamedTuple):
@@ -60,73 +57,125 @@ class Gain(NamedTuple):
     money: dict[str, Money]
     net_points: Estimate | None
     weighted: dict[str, Any] | None
-    # `moves` has the payments moved to each acquirer in each segment. `choices` is the table that
-    # `best_fixed_order` takes, with a group for each stratum and gains in the objective's terms.
-    moves: pl.DataFrame
-    choices: pl.DataFrame
+
+
+class Routing(NamedTuple):
+    """Where the first configuration sends payments, and what else it could have done."""
+
+    moves: pl.DataFrame  # the payments `moved` to each `acquirer` in each `segment`
+    choices: pl.DataFrame  # for `best_fixed_order`, with gains in the objective's terms
     of_rules: float  # what any order gains through the rules alone, in the same terms
 
 
-def estimate_gain(config: Config, evidence: Evidence, estimator: OffPolicyEstimator | None) -> Gain:
-    """Replays `config` through the periods in order, and returns its gain with 95% intervals.
+class _Run:
+    """One replay, and its sums so far. Each sum is by [measure, currency].
 
-    If there is an `estimator`, it is given each period too, and its results are in `weighted`.
+    The gains of a resampled run are over the run that it repeats, and not over the log's routing.
+    """
+
+    def __init__(self, config: Config, evidence: Evidence, resample: int = 0) -> None:
+        share = min(MAX_TRAINING_OUTCOMES / evidence.strata.payments, 1)
+        self.replay = Replay(config, evidence.valuation.encoded, share, resample)
+        self.estimator = OffPolicyEstimator()
+        self.gains: list[Array] = []  # by period
+        self.variances: list[Array] = []
+        self.extra_fees = np.zeros(len(evidence.valuation.currencies))  # with full overlap
+
+
+def estimate_gains(
+    configs: Sequence[Config],
+    evidence: Evidence,
+    candidates: pl.DataFrame | None,
+    on_progress: Callable[[float], object],
+) -> tuple[list[Gain], Routing]:
+    """Replays the `configs` side by side, and returns their gains with 95% intervals.
+
+    Only the first is resampled, as the verdict is on it. With `candidates`, from off_policy.py,
+    each gain has its `weighted` estimates too.
     """
     strata, valuation, endings, displaced = evidence
-    replay = Replay(config, valuation.encoded, min(MAX_TRAINING_OUTCOMES / strata.payments, 1))
-    shape = len(strata.periods), len(MEASURES), len(valuation.currencies)
-    gains, variances = np.zeros((2, *shape))
-    has_net = valuation.has_fees & (valuation.mean_earnings > 0)
-    unit = np.divide(1, valuation.mean_earnings, out=np.zeros(len(has_net)), where=has_net)
-    offers = _ever_used(strata)
-    unseen = np.zeros(shape[1:])  # what full overlap would add
-    moves = [displaced.moves]
+    runs = [_Run(config, evidence) for config in configs]
+    count = _RESAMPLES if valuation.has_fees.any() else 0
+    resampled = [_Run(configs[0], evidence, 1 + number) for number in range(count)]
+    offers = overlap.ever_used(strata)
+    unit = valuation.net_unit if configs[0].objective == "net-value" else None
+    moves = displaced.moves
     choices = []
     for number, (period, time) in enumerate(zip(strata.periods, strata.times, strict=True)):
+        if candidates is not None:
+            offered = candidates_in(candidates, period)
+            requests = requests_of(offered, valuation.encoded, time)
+            for run in runs:
+                run.estimator.add(period, offered, *run.replay.choose(requests)[:2])
         cells = period.filter("is_used")
-        if estimator:
-            estimator.add(period, *replay.choose(estimator.candidates_in(period), time)[:2])
-        choice = replay.choose(cells, time, is_routed=True)
-        terms = _Terms(cells, choice, valuation)
-        for measure, (gain, variance) in enumerate(terms.measures()):
-            gains[number, measure] = np.bincount(terms.currency, gain, shape[2])
-            variances[number, measure] = np.bincount(terms.currency, variance, shape[2])
-        if valuation.has_fees.any():
-            unseen[FEES] += _unseen_fees(replay, cells, choice, offers, valuation, time)
-        moves.append(
-            cells.select("segment", "acquirer", moved=terms.moved).filter(cells["is_compared"])
+        requests = requests_of(cells, valuation.encoded, time)
+        terms = Terms(cells, valuation)
+        wider = (
+            overlap.widened(cells, offers, valuation, time) if valuation.has_fees.any() else None
         )
-        whole = terms.whole_gains(unit if config.objective == "net-value" else None)
-        group = number * len(valuation.currency_of) + pl.col("segment").cast(pl.Int64)
-        own = cells.select("acquirer", group=group, payments=terms.total, gain=whole)
-        choices.append(own.filter(cells["is_compared"] & pl.Series(choice.is_allowed)))
-        replay.update(cells, choice.chances, choice.chances * terms.total, time)
+        first = None
+        for run in (*runs, *resampled):
+            choice = run.replay.choose(requests, cells["attempts"].to_numpy())
+            first = first or choice
+            gain, variance = terms.gains(
+                choice.chances, first.chances if run in resampled else None
+            )
+            run.gains.append(gain)
+            run.variances.append(variance)
+            if wider:
+                run.extra_fees += wider.extra_fees(run.replay, choice, valuation)
+            if choice is first:
+                moved = cells.select("segment", "acquirer", moved=terms.moved(choice.chances))
+                moves = summed_over_periods([moves, moved.filter(cells["is_compared"])])
+                choices.append(_choices(cells, choice, terms, unit))
+            run.replay.update(requests, cells, choice.chances, choice.chances * terms.total)
+        on_progress((number + 1) / len(strata.periods))
 
+    shortfall = overlap.missing_overlap(strata, offers, valuation)
+    gains = [_gain(run, resampled if run is runs[0] else [], evidence, shortfall) for run in runs]
+    of_rules = endings.forbidden.gain + displaced.change.gain
+    in_objective = of_rules[APPROVALS].sum() if unit is None else of_rules[NET] @ unit
+    return gains, Routing(moves, pl.concat(choices), float(in_objective))
+
+
+def _choices(cells: pl.DataFrame, choice: Choice, terms: Terms, unit: Array | None) -> pl.DataFrame:
+    """Strata with the same acquirers form one group, as a fixed order treats them alike."""
+    own = cells.select("segment", "acquirer", payments=terms.total, gain=terms.whole_gains(unit))
+    own = own.filter(cells["is_compared"] & pl.Series(choice.is_allowed))
+    group = pl.col("acquirer").hash().bitwise_xor().over("segment").alias("group")
+    return own.group_by(group, "acquirer").agg(pl.col("payments", "gain").sum())
+
+
+def _gain(run: _Run, resampled: list[_Run], evidence: Evidence, shortfall: Array) -> Gain:
+    strata, valuation, endings, displaced = evidence
     sizes = np.array([period["attempts"].sum() for period in strata.periods], float)
+    gains = np.array(run.gains)
+    variances = np.array(run.variances)
     of_rules = endings.forbidden.gain + displaced.change.gain
     rules_variance = endings.forbidden.variance + displaced.change.variance
-
-    shortfall = _missing_overlap(strata, offers, valuation)
-    unseen[:FEES] = gains[:, :FEES].sum(axis=0) * shortfall
+    unseen = gains.sum(axis=0) * shortfall  # what full overlap would add
+    unseen[FEES] = run.extra_fees
     unseen[NET] = valuation.prices.margin * unseen[REVENUE] - unseen[FEES]
 
     def estimate(measure: int, weights: Array) -> Estimate:
         own = gains[:, measure] @ weights
         period_variances = variances[:, measure] @ weights**2
         variance = period_variances.sum() * _overdispersion(own, period_variances, sizes)
-        half = Z_95 * math.sqrt(variance + max(rules_variance[measure] @ weights**2, 0))
+        variance += max(rules_variance[measure] @ weights**2, 0)
+        variance += _luck(run, resampled, measure, weights)
         total = round(float(own.sum() + of_rules[measure] @ weights), 6)  # so that 0 has no sign
-        value, low, high = Estimate.around(total, half)
+        value, low, high = Estimate.around(total, Z_95 * math.sqrt(variance))
         # At worst, each untraced retry saved one of the very failures that routing would avoid.
         at_most = float(endings.untraced[measure] @ weights)
         likely = min(endings.untraced_share * max(own.sum(), 0), at_most)
         reach = float(unseen[measure] @ weights)
         return Estimate(value - float(likely), low - at_most + min(reach, 0), high + max(reach, 0))
 
+    has_net = valuation.net_unit > 0
+    is_known = {REVENUE: valuation.mean_earnings, FEES: valuation.has_fees, NET: has_net}
     money = {}
     for place, currency in enumerate(valuation.currencies):
-        only = 1.0 * (np.arange(shape[2]) == place)
-        is_known = {REVENUE: valuation.mean_earnings, FEES: valuation.has_fees, NET: has_net}
+        only = 1.0 * (np.arange(len(valuation.currencies)) == place)
         revenue, fees, net = (
             estimate(m, only) if known[place] else None for m, known in is_known.items()
         )
@@ -134,134 +183,34 @@ def estimate_gain(config: Config, evidence: Evidence, estimator: OffPolicyEstima
             money[currency] = Money(
                 int(valuation.payments[place]), revenue, fees, net, valuation.fees_paid[place]
             )
-    approvals = estimate(APPROVALS, np.ones(shape[2]))
+    approvals = estimate(APPROVALS, np.ones(len(valuation.currencies)))
     by_period = gains[:, APPROVALS].sum(axis=1)
     by_period += (approvals.value - by_period.sum()) * sizes / sizes.sum()
-    is_for_value = config.objective == "net-value"
+    net_points = None
+    if has_net.any():
+        net_points = estimate(NET, valuation.net_unit).times(100 / (valuation.payments @ has_net))
     return Gain(
-        approvals,
-        by_period.cumsum().tolist(),
-        money,
-        estimate(NET, unit).times(100 / (valuation.payments @ has_net)) if has_net.any() else None,
-        estimator.estimates() if estimator else None,
-        pl.concat(moves).group_by("segment", "acquirer").sum(),
-        pl.concat(choices),
-        float(of_rules[NET] @ unit if is_for_value else of_rules[APPROVALS].sum()),
+        approvals, by_period.cumsum().tolist(), money, net_points, run.estimator.estimates()
     )
 
 
-class _Terms:
-    """The terms of the formulas at the top of this module, for each cell of one period."""
+def _luck(run: _Run, resampled: list[_Run], measure: int, weights: Array) -> float:
+    """Returns the variance that the strategy's luck adds to the fees, or to the net value.
 
-    def __init__(self, cells: pl.DataFrame, choice: Choice, valuation: Valuation) -> None:
-        segment = cells["segment"].to_numpy()
-        self._stratum = np.unique(segment, return_inverse=True)[1]
-        self._attempts = attempts = cells["attempts"].to_numpy()
-        paid = cells["paid"].to_numpy()
-        value, won, squares = sums_of(cells, VALUED)
-        self.currency = valuation.currency_of[segment]
-        self.total = self._in_stratum(attempts)
-        self.moved = choice.chances * self.total - attempts
-        self._rate = paid / attempts
-        pooled = self._in_stratum(paid) / self.total
-        smoothed = (paid + _PRIOR_ATTEMPTS * pooled) / (attempts + _PRIOR_ATTEMPTS)
-        self._outcome_variance = (
-            smoothed * (1 - smoothed) * self.total / np.maximum(self.total - 1, 1)
-        )
-
-        self._value = value
-        self._value_moved = choice.chances * self._in_stratum(self._value) - self._value
-        self._value_rate = np.divide(won, value, out=self._rate.copy(), where=value > 0)
-        self._concentration = np.divide(squares, value**2, out=1 / attempts, where=value > 0)
-        self._margin = valuation.prices.margin
-
-        acquirer = cells["acquirer"].to_numpy()
-        declined, step = valuation.cell_fees(segment, acquirer)
-        self._fee_share, percent_fee = valuation.percent_fees(segment, acquirer)
-        self._fee_step = step - percent_fee
-        retry_cost, retry_squares = sums_of(cells, RETRIED)
-        self._fee = declined + self._fee_step * self._rate + retry_cost / attempts
-        self._retry_variance = self.moved**2 * retry_squares / attempts**2
-
-    def measures(self) -> list[tuple[Array, Array]]:
-        """Returns each cell's gain and its variance, for approvals, revenue, fees and net value."""
-        revenue = self._value_moved * self._value_rate
-        fees = self.moved * self._fee + self._fee_share * revenue
-        net_variance = self._variance(self._margin - self._fee_share, -self._fee_step)
-        return [
-            (self.moved * self._rate, self._variance(0, 1)),
-            (revenue, self._variance(1, 0)),
-            (fees, self._variance(self._fee_share, self._fee_step) + self._retry_variance),
-            (self._margin * revenue - fees, net_variance + self._retry_variance),
-        ]
-
-    def _variance(self, share: Array | float, fixed: Array | float) -> Array:
-        """Returns the variance of a gain to which each approval adds share * amount + fixed."""
-        by_value = share * self._value_moved
-        by_count = fixed * self.moved
-        squares = by_value**2 * self._concentration
-        squares += (by_count + 2 * by_value) * by_count / self._attempts
-        return self._outcome_variance * np.maximum(squares, 0)
-
-    def whole_gains(self, unit: Array | None) -> Array:
-        """Returns, for each cell, the gain of sending its whole stratum to its acquirer.
-
-        The gain is in approvals if `unit` is None. Otherwise it is the net value times the `unit`
-        of the cell's currency.
-        """
-
-        def gain(sizes: Array, each: Array) -> Array:
-            return self._in_stratum(sizes) * each - self._in_stratum(sizes * each)
-
-        if unit is None:
-            return gain(self._attempts, self._rate)
-        kept = (self._margin - self._fee_share) * self._value_rate
-        net = gain(self._value, kept) - gain(self._attempts, self._fee)
-        return net * unit[self.currency]
-
-    def _in_stratum(self, values: Array) -> Array:
-        return np.bincount(self._stratum, values)[self._stratum]
-
-
-def _ever_used(strata: Strata) -> pl.DataFrame:
-    """Returns each segment's acquirers in any period, which full overlap would offer in all."""
-    pairs = pl.concat(p.filter("is_used").select("segment", "acquirer") for p in strata.periods)
-    return pairs.unique().sort(pl.all())
-
-
-def _unseen_fees(
-    replay: Replay,
-    cells: pl.DataFrame,
-    choice: Choice,
-    offers: pl.DataFrame,
-    valuation: Valuation,
-    time: float,
-) -> Array:
-    """Returns, by currency, the fees that one period would add if it had all the `offers`."""
-    cells = cells.with_columns(chance=choice.chances, is_allowed=choice.is_allowed)
-    sums = cells.group_by("segment").agg(pl.col("attempts", "paid", "is_allowed").sum(), pl.len())
-    full = offers.join(sums.filter(pl.col("is_allowed") > 0), "segment", maintain_order="left")
-    full = full.filter(pl.len().over("segment").is_between(pl.col("len") + 1, MAX_OPTIONS))
-    full = full.join(cells, ["segment", "acquirer"], "left", maintain_order="left")
-    if full.is_empty():
-        return np.zeros(len(valuation.currencies))
-    shift = replay.choose(full, time).chances - full["chance"].fill_null(0).to_numpy()
-    segment, attempts, paid = (full[name].to_numpy() for name in ("segment", "attempts", "paid"))
-    declined, step = valuation.cell_fees(segment, full["acquirer"].to_numpy())
-    return valuation.by_currency(segment, shift * (attempts * declined + paid * step))
-
-
-def _missing_overlap(strata: Strata, offers: pl.DataFrame, valuation: Valuation) -> Array:
-    """Returns, by currency, the comparisons that the periods lack, over those that they have."""
-    acquirers = np.bincount(offers["segment"])
-    had, possible = np.zeros((2, len(valuation.currencies)))
-    for period in strata.periods:
-        cells = period.filter("is_used")
-        segment = cells["segment"].to_numpy()
-        attempts = cells["attempts"].to_numpy()
-        had += valuation.by_currency(segment, attempts * (np.bincount(segment)[segment] - 1))
-        possible += valuation.by_currency(segment, attempts * (acquirers[segment] - 1))
-    return (possible - had) / np.maximum(had, 1)
+    It is the mean squared difference between two runs, less what noise in the results explains.
+    Student's t widens it, as the runs are few.
+    """
+    fee_sign = {FEES: 1, NET: -1}.get(measure)
+    if not (resampled and fee_sign):
+        return 0.0
+    excess = 0.0
+    for other in resampled:
+        difference = np.sum(other.gains, axis=0)[measure]
+        difference += fee_sign * (other.extra_fees - run.extra_fees)
+        noise = np.sum(other.variances, axis=0)[measure] @ weights**2
+        excess += (difference @ weights) ** 2 - noise
+    widening = special.stdtrit(len(resampled), 0.975) / Z_95
+    return max(excess / len(resampled), 0.0) * widening**2
 
 
 def _overdispersion(gains: Array, variances: Array, sizes: Array) -> float:

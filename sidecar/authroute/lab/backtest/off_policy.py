@@ -23,7 +23,7 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.backtest.strata import WEIGHTED, Strata
+from authroute.lab.backtest.strata import WEIGHTED, Strata, summed_over_periods
 from authroute.lab.backtest.tenders import TENDER
 from authroute.statistics.proportions import Z_95
 
@@ -43,29 +43,31 @@ def find_candidates(strata: Strata, segments: pl.DataFrame) -> pl.DataFrame:
         segment=pl.int_range(pl.len(), dtype=pl.Int32),
         market=pl.struct(scope).hash() if scope else 0,
     )
-    used = pl.concat(period.select("segment", "acquirer") for period in strata.periods).unique()
+    used = summed_over_periods(period.select("segment", "acquirer") for period in strata.periods)
     offered = used.join(markets, "segment").select("market", "acquirer").unique()
     return markets.join(offered, "market").select("segment", "acquirer").sort(pl.all())
+
+
+def candidates_in(candidates: pl.DataFrame, period: pl.DataFrame) -> pl.DataFrame:
+    """Returns the eligible acquirers of the segments that have payments in this period."""
+    return candidates.join(period, "segment", "semi", maintain_order="left")
 
 
 class OffPolicyEstimator:
     """Adds up the three estimates for one policy, a period at a time."""
 
-    def __init__(self, candidates: pl.DataFrame) -> None:
-        self._candidates = candidates
+    def __init__(self) -> None:
         self._sums = np.zeros(8)
 
-    def candidates_in(self, period: pl.DataFrame) -> pl.DataFrame:
-        """Returns the eligible acquirers of the segments that have payments in this period."""
-        return self._candidates.join(period, "segment", "semi", maintain_order="left")
-
-    def add(self, period: pl.DataFrame, chances: Array, rates: Array) -> None:
+    def add(
+        self, period: pl.DataFrame, offered: pl.DataFrame, chances: Array, rates: Array
+    ) -> None:
         """Adds a period, given the policy's chances and the model's approval rates.
 
-        Both arrays follow the rows of `candidates_in(period)`, and must come from earlier periods
-        only.
+        Both arrays follow the rows of `offered`, which comes from `candidates_in`. They must rest
+        on earlier periods only.
         """
-        cells = self.candidates_in(period).with_columns(chance=chances, rate=rates)
+        cells = offered.with_columns(chance=chances, rate=rates)
         cells = cells.with_columns(
             modelled=(pl.col("chance") * pl.col("rate")).sum().over("segment")
         )
@@ -87,12 +89,15 @@ class OffPolicyEstimator:
         )
         self._sums += [each.sum() for each in terms]
 
-    def estimates(self) -> dict[str, Any]:
+    def estimates(self) -> dict[str, Any] | None:
         """Returns the three approval rates, as fractions, with their 95% intervals.
 
-        If the log cannot support them, they are None and `refused` says why.
+        If the log cannot support them, they are None and `refused` says why. With no period added,
+        there is nothing to return.
         """
         count, approved, weight, wins, squares, squared_wins, robust, robust_squares = self._sums
+        if not count:
+            return None
         ips = wins / count
         snips = wins / max(weight, 1e-300)
         dr = robust / count
@@ -127,19 +132,19 @@ def _refusal(count: float, mean_weight: float, effective: float) -> str:
     return ""
 
 
-def even_split(strata: Strata, candidates: pl.DataFrame) -> dict[str, Any]:
+def even_split(strata: Strata, candidates: pl.DataFrame) -> dict[str, Any] | None:
     """Returns the estimates for the policy that picks uniformly among the eligible acquirers.
 
     The doubly robust estimate uses each acquirer's approval rate so far as its model.
     """
-    estimator = OffPolicyEstimator(candidates)
+    estimator = OffPolicyEstimator()
     attempts, approved = np.zeros((2, candidates["acquirer"].to_numpy().max() + 1))
     for period in strata.periods:
-        period_candidates = estimator.candidates_in(period)
-        chances = 1 / period_candidates.select(pl.len().over("segment")).to_series().to_numpy()
+        offered = candidates_in(candidates, period)
+        chances = 1 / offered.select(pl.len().over("segment")).to_series().to_numpy()
         overall = approved.sum() / max(attempts.sum(), 1)
         rates = (approved + 10 * overall) / (attempts + 10)
-        estimator.add(period, chances, rates[period_candidates["acquirer"].to_numpy()])
+        estimator.add(period, offered, chances, rates[offered["acquirer"].to_numpy()])
         np.add.at(attempts, period["acquirer"].to_numpy(), period["attempts"].to_numpy())
         np.add.at(approved, period["acquirer"].to_numpy(), period["approved"].to_numpy())
     return estimator.estimates()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.backtest.strata import Strata
+from authroute.lab.backtest.strata import Strata, summed_over_periods
 from authroute.lab.logs.log import Log, in_batches
 from authroute.lab.logs.roles import attribute_roles
 from authroute.lab.profile import features_of
@@ -44,8 +44,7 @@ def by_segment(log: Log, strata: Strata) -> list[dict[str, Any]]:
     """
     compared = (pl.col("attempts") * pl.col("is_compared")).alias("compared")
     columns = "segment", "acquirer", "attempts", "approved", compared
-    cells = pl.concat(period.select(columns) for period in strata.periods)
-    cells = cells.group_by("segment", "acquirer").sum()
+    cells = summed_over_periods(period.select(columns) for period in strata.periods)
     rows = []
     shown = [name for name in _SHOWN_FIELDS if name in log.mapping]
     for field in shown + attribute_roles(log.mapping):

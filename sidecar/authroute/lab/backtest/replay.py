@@ -23,7 +23,7 @@ from authroute.payments.records import OPTION, OUTCOME
 from authroute.routing.draw import draw
 from authroute.routing.router import CONTRACT_STEP, Router
 
-_UPDATE_BATCH = 65_536
+_UPDATE_BATCH = 4096  # so that a batch stays in the processor's cache
 
 
 class EncodedLog(NamedTuple):
@@ -31,6 +31,34 @@ class EncodedLog(NamedTuple):
 
     segments: Array
     acquirers: Array
+
+
+class Requests(NamedTuple):
+    """Some cells as a Router takes them: a payment for each stratum, offered its acquirers."""
+
+    payments: Array
+    sizes: Array  # how many acquirers each is offered
+    # By cell.
+    segment: Array
+    acquirer: Array  # its digest
+    stratum: Array
+    place: Array  # among its stratum's options
+
+    def options(self) -> Array:
+        options = np.zeros((len(self.sizes), self.sizes.max(initial=1)), OPTION)
+        options["acquirer"][self.stratum, self.place] = self.acquirer
+        return options
+
+
+def requests_of(cells: pl.DataFrame, encoded: EncodedLog, time: float) -> Requests:
+    """`cells` are those of one period, sorted by segment."""
+    segment = cells["segment"].to_numpy()
+    own, first, stratum, sizes = np.unique(segment, True, True, True)
+    payments = encoded.segments.take(own)
+    payments["time"] = time
+    acquirer = encoded.acquirers[cells["acquirer"].to_numpy()]
+    place = np.arange(len(segment)) - first[stratum]
+    return Requests(payments, sizes, segment, acquirer, stratum, place)
 
 
 class Choice(NamedTuple):
@@ -71,55 +99,55 @@ class Replay:
     """One configuration's Router, which starts with no knowledge and is fully rolled out.
 
     `sample_share` is the share of the outcomes that it learns from, which is under 1 in a large
-    log.
+    log. If `resample` is not 0, it is the seed of a Poisson bootstrap of those outcomes.
     """
 
-    def __init__(self, config: Config, encoded: EncodedLog, sample_share: float) -> None:
+    def __init__(
+        self, config: Config, encoded: EncodedLog, sample_share: float, resample: int
+    ) -> None:
         self._router = Router(config, Tables(6 * len(encoded.segments) + 10_000))
         policies = self._router.policies.rows  # as if fully rolled out
         policies["group"][policies["group"] == Group.SHADOW] = Group.LIVE
         policies["live_share"] = 1
         policies["holdout_share"] = 0
-        self._encoded = encoded
         self._sample_share = sample_share
-        self._rng = np.random.default_rng(0)
+        self._is_resampled = resample > 0
+        self._rng = np.random.default_rng(resample)
 
-    def choose(self, cells: pl.DataFrame, time: float, is_routed: bool = False) -> Choice:
-        """Returns the Router's choice among the cells of one period, which are sorted by segment.
+    def choose(self, requests: Requests, attempts: Array | None = None) -> Choice:
+        """Returns the Router's choice among the cells.
 
-        With `is_routed`, the cells' payments are taken to be really routed, and count towards
+        If each cell's `attempts` are given, they are taken to be really routed, and count towards
         contracts.
         """
-        segment = cells["segment"].to_numpy()
-        own, first, stratum, sizes = np.unique(segment, True, True, True)
-        place = np.arange(len(segment)) - first[stratum]
-        payments = self._encoded.segments[own]
-        payments["candidates"] = sizes
-        payments["time"] = time
-        offered = np.zeros((len(own), sizes.max(initial=1)), OPTION)
-        offered["acquirer"][stratum, place] = self._encoded.acquirers[cells["acquirer"].to_numpy()]
-        options = offered.copy()
-        decisions = np.zeros(len(own), DECISION)
-        self._router.weigh(payments.copy(), options, decisions)
-        options[stratum, options["offered_at"][stratum, place]] = options[stratum, place]
-        chances = options["chance"]
-        is_allowed = options["constraint"][stratum, place] < Constraint.NOT_ALLOWED
-        has_nobody = (decisions["length"] == 0)[stratum]
-        logged = 1.0 * (is_allowed | has_nobody)
-        if is_routed:
-            totals = np.bincount(stratum, cells["attempts"].to_numpy())
-            logged *= cells["attempts"].to_numpy()
-            if len(self._router.contracts):
-                chances = self._under_contracts(payments, offered, totals, chances)
-        logged /= np.bincount(stratum, logged)[stratum]
-        keeps_logged = has_nobody | (decisions["reason"] == Reason.OFF)[stratum]
-        return Choice(
-            np.where(keeps_logged, logged, chances[stratum, place]),
-            np.nan_to_num(options["rate"][stratum, place].astype(float)),
-            is_allowed & ~keeps_logged,
-        )
+        payments, sizes, _, _, stratum, place = requests
+        payments["candidates"] = sizes  # as the last Router has changed them
+        options = requests.options()
+        decisions = np.zeros(len(payments), DECISION)
+        self._router.weigh(payments, options, decisions)
+        # The Router has sorted each stratum's options.
+        slot = stratum * options.shape[1] + place
+        options = options.reshape(-1)
+        sorted_at = np.empty_like(slot)
+        sorted_at[np.arange(len(slot)) - place + options["offered_at"][slot]] = slot
+        chances = options["chance"][sorted_at]
+        is_allowed = options["constraint"][sorted_at] < Constraint.NOT_ALLOWED
+        has_nobody = decisions["length"] == 0
+        if attempts is not None and len(self._router.contracts):
+            routed = self._under_contracts(requests, np.bincount(stratum, attempts))
+            chances = np.where(np.isnan(routed), chances, routed)
+        keeps_logged = (has_nobody | (decisions["reason"] == Reason.OFF))[stratum]
+        if keeps_logged.any():
+            logged = (is_allowed | has_nobody[stratum]) * (1.0 if attempts is None else attempts)
+            chances = np.where(
+                keeps_logged, logged / np.bincount(stratum, logged)[stratum], chances
+            )
+        rates = np.nan_to_num(options["rate"][sorted_at]).astype(float)
+        return Choice(chances, rates, is_allowed & ~keeps_logged)
 
-    def update(self, cells: pl.DataFrame, chances: Array, wanted: Array, time: float) -> None:
+    def update(
+        self, requests: Requests, cells: pl.DataFrame, chances: Array, wanted: Array
+    ) -> None:
         """Lets the Router learn from a sample of each cell's outcomes, drawn without replacement.
 
         `wanted` is how many payments it would have sent to each cell, and limits the sample's size.
@@ -130,21 +158,21 @@ class Replay:
         wins = self._rng.hypergeometric(
             np.minimum(approved, 10**9 - 1), np.minimum(attempts - approved, 10**9 - 1), seen
         )
+        if self._is_resampled:
+            wins, losses = self._rng.poisson([wins, seen - wins])
+            seen = wins + losses
         cell = np.repeat(np.arange(len(seen)), seen)
         has_won = np.arange(len(cell)) - (seen.cumsum() - seen)[cell] < wins[cell]
         order = self._rng.permutation(len(cell))
-        segment = cells["segment"].to_numpy()
-        acquirer = self._encoded.acquirers[cells["acquirer"].to_numpy()]
-        offered = np.bincount(segment).astype(np.uint8)
         for start in range(0, len(order), _UPDATE_BATCH):
             rows = order[start : start + _UPDATE_BATCH]
             own = cell[rows]
-            payments = self._encoded.segments.take(segment[own])
+            payments = requests.payments.take(requests.stratum[own])
             outcomes = np.zeros(len(own), OUTCOME)
-            payments["advised"] = outcomes["acquirer"] = acquirer[own]
-            payments["time"] = outcomes["time"] = time
+            payments["advised"] = outcomes["acquirer"] = requests.acquirer[own]
             payments["chance"] = chances[own]
-            payments["candidates"] = offered[segment[own]]
+            payments["candidates"] = requests.sizes[requests.stratum[own]]
+            outcomes["time"] = payments["time"]
             outcomes["result"] = np.where(has_won[rows], Result.APPROVED, Result.DECLINED)
             outcomes["may_learn"] = True
             self._router.learn(payments, outcomes)
@@ -152,16 +180,19 @@ class Replay:
     def _subsampled(self, counts: Array) -> Array:
         return (counts * self._sample_share + self._rng.random(len(counts))).astype(np.int64)
 
-    def _under_contracts(
-        self, segments: Array, offered: Array, totals: Array, chances: Array
-    ) -> Array:
-        """Routes payments in small batches, as a contract's price moves with every few of them."""
-        order = self._rng.permutation(np.repeat(np.arange(len(segments)), self._subsampled(totals)))
+    def _under_contracts(self, requests: Requests, totals: Array) -> Array:
+        """Returns each cell's share of its stratum, or NaN if the sample has none of that stratum.
+
+        It routes payments in small batches, as a contract's price moves with every few of them.
+        """
+        order = self._rng.permutation(np.repeat(np.arange(len(totals)), self._subsampled(totals)))
+        offered = requests.options()
         firsts = np.zeros(offered.shape)
         for start in range(0, len(order), CONTRACT_STEP):
             own = order[start : start + CONTRACT_STEP]
-            payments = segments.take(own)
+            payments = requests.payments.take(own)
             payments["id"] = self._rng.integers(2**63, size=len(own))
+            payments["candidates"] = requests.sizes[own]
             options = offered.take(own, axis=0)
             decisions = np.zeros(len(own), DECISION)
             self._router.weigh(payments, options, decisions)
@@ -169,4 +200,4 @@ class Replay:
             self._router.count_shares(payments)
             np.add.at(firsts, (own, decisions["order"] & np.uint64(15)), 1)
         routed = firsts.sum(axis=1, keepdims=True)
-        return np.where(routed > 0, firsts / np.maximum(routed, 1), chances)
+        return (firsts / np.where(routed > 0, routed, np.nan))[requests.stratum, requests.place]

@@ -9,6 +9,8 @@ acquirers. So the periods are halved for as long as they keep most of the overla
 ones have. A log with too few distinct times is divided into random folds instead.
 """
 
+import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +90,13 @@ def _period_size(finest: list[pl.DataFrame]) -> int:
         chosen = size
         least = least or _MIN_OVERLAP_KEPT * alternatives
     return chosen
+
+
+def summed_over_periods(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Adds up tables by segment and acquirer, without holding them all at once."""
+    return functools.reduce(
+        lambda sums, more: pl.concat([sums, more]).group_by(_KEYS).sum(), tables
+    )
 
 
 def sums_of(cells: pl.DataFrame, names: tuple[str, ...]) -> list[Array]:

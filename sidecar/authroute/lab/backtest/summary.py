@@ -7,8 +7,8 @@ import polars as pl
 
 from authroute.config.schema import Config
 from authroute.lab.backtest.bands import ABOVE_MEAN
-from authroute.lab.backtest.gain import Evidence, Gain
-from authroute.lab.backtest.strata import Strata
+from authroute.lab.backtest.gain import Evidence, Gain, Routing
+from authroute.lab.backtest.strata import Strata, summed_over_periods
 from authroute.lab.backtest.valuation import Valuation
 from authroute.lab.earnings.figures import Earnings, figures_of, verdict_of
 from authroute.lab.earnings.moves import best_fixed_order, moves_of
@@ -24,6 +24,7 @@ _MAX_BIAS = 0.25  # of the gain, that an unmapped column may account for
 
 def summarise(
     gain: Gain,
+    routing: Routing,
     log: Log,
     evidence: Evidence,
     config: Config,
@@ -52,8 +53,8 @@ def summarise(
     if share < _MIN_COMPARED_SHARE:
         too_little = f"only {share:.0%} of payments have a like one at another acquirer"
     verdict, reason = verdict_of(earnings, config, too_little, _INTERVAL_FACTOR)
-    moves = _moves(gain, log, strata)
-    moved_share = gain.moves["moved"].clip(0).sum() / strata.payments
+    moves = _moves(routing.moves, log, strata)
+    moved_share = routing.moves["moved"].clip(0).sum() / strata.payments
     bias = sum(each["points"] for each in confounders[:1]) * moved_share
     if verdict not in ("loss", "cannot-tell") and bias > _MAX_BIAS * abs(earnings.points.value):
         column = confounders[0]["column"]
@@ -69,7 +70,7 @@ def summarise(
         "reason": reason,
         "earnings": figures_of(earnings, config),
         "moves": moves,
-        "best_fixed_order": _fixed_order(gain, log, valuation, config),
+        "best_fixed_order": _fixed_order(gain, routing, log, valuation, config),
     }
 
 
@@ -81,14 +82,9 @@ def _period(log: Log) -> tuple[float | None, float | None]:
     return start, end + 86_399 * is_by_day
 
 
-def _moves(gain: Gain, log: Log, strata: Strata) -> dict[str, Any]:
-    cells = pl.concat(period.select("segment", "acquirer", "attempts") for period in strata.periods)
-    cells = (
-        cells.group_by("segment", "acquirer")
-        .sum()
-        .join(gain.moves, ["segment", "acquirer"], "full", coalesce=True)
-        .fill_null(0)
-    )
+def _moves(moves: pl.DataFrame, log: Log, strata: Strata) -> dict[str, Any]:
+    cells = summed_over_periods(p.select("segment", "acquirer", "attempts") for p in strata.periods)
+    cells = cells.join(moves, ["segment", "acquirer"], "full", coalesce=True).fill_null(0)
     flows = cells.select(
         acquirer=pl.Series(log.acquirers).gather(cells["acquirer"]),
         before="attempts",
@@ -107,20 +103,18 @@ def _moves(gain: Gain, log: Log, strata: Strata) -> dict[str, Any]:
 
 
 def _fixed_order(
-    gain: Gain, log: Log, valuation: Valuation, config: Config
+    gain: Gain, routing: Routing, log: Log, valuation: Valuation, config: Config
 ) -> dict[str, Any] | None:
     """Returns the best fixed order and its share of the gain, or None if there is no clear gain."""
     achieved = gain.approvals
     if config.objective == "net-value" and gain.net_points:
-        achieved = gain.net_points.times(
-            valuation.payments @ (valuation.has_fees & (valuation.mean_earnings > 0)) / 100
-        )
+        achieved = gain.net_points.times(valuation.payments @ (valuation.net_unit > 0) / 100)
     if achieved.sign <= 0:
         return None
-    order, fixed_gain = best_fixed_order(gain.choices)
+    order, fixed_gain = best_fixed_order(routing.choices)
     has_contracts = any(acquirer.has_contract for acquirer in config.acquirers.values())
     return {
         "order": [log.acquirers[each] for each in order],
-        "share_of_gain": (fixed_gain + gain.of_rules) / achieved.value,
+        "share_of_gain": (fixed_gain + routing.of_rules) / achieved.value,
         "basis": "chosen with hindsight" + (" and with no contracts" if has_contracts else ""),
     }

@@ -12,7 +12,7 @@ from authroute.lab.logs.log import Log, in_batches
 from authroute.payments.reasons import Result
 from authroute.routing.controls.fees import Prices, all_prices, charges
 
-APPROVALS, REVENUE, FEES, NET = MEASURES = range(4)
+APPROVALS, REVENUE, FEES, NET = range(4)
 
 
 class Valuation(NamedTuple):
@@ -28,6 +28,12 @@ class Valuation(NamedTuple):
     has_fees: Array
     fees_paid: Array  # in the log
 
+    @property
+    def net_unit(self) -> Array:
+        """By currency, one over what a usual payment earns, or 0 if its net value is unknown."""
+        is_known = self.has_fees & (self.mean_earnings > 0)
+        return np.divide(1, self.mean_earnings, out=np.zeros(len(is_known)), where=is_known)
+
     def by_currency(self, segment: Array, values: Array) -> Array:
         return np.bincount(self.currency_of[segment], values, len(self.currencies))
 
@@ -40,10 +46,14 @@ class Valuation(NamedTuple):
 
     def cell_fees(self, segment: Array, acquirer: Array) -> tuple[Array, Array]:
         """Returns the fee for a decline at the segment's mean amount, and what an approval adds."""
+        if not len(self.prices.tariffs):
+            return np.zeros(len(segment)), np.zeros(len(segment))
         return self._fees(self.encoded.segments.take(segment), acquirer)
 
     def percent_fees(self, segment: Array, acquirer: Array) -> tuple[Array, Array]:
         """Returns the share of its amount that an approval costs, and that fee on average."""
+        if not len(self.prices.tariffs):
+            return np.zeros(len(segment)), np.zeros(len(segment))
         payments = self.encoded.segments.take(segment)
         shares_only = self.prices._replace(fixed=np.zeros_like(self.prices.fixed))
         fees = charges(shares_only, payments, self.encoded.acquirers[acquirer], Result.APPROVED)

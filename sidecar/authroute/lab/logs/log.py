@@ -135,12 +135,17 @@ def in_batches(count: int, scale: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def in_parts(digests: Array, is_among: Array) -> Iterator[Array]:
-    """Yields the indices of the marked rows in parts, with equal digests in the same part.
+def repeated_rows(digests: Array, is_among: Array) -> Array:
+    """Returns the indices of the marked rows whose digest another marked row has too."""
+    ordered = digests[is_among]
+    ordered.sort()
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
+    del ordered
+    return np.flatnonzero(pl.Series(digests).is_in(repeated).to_numpy() & is_among)
 
-    Sorting or hashing all rows at once would double the memory.
-    """
+
+def in_parts(digests: Array) -> Iterator[Array]:
+    """Yields all indices in parts that are small to sort, with equal digests in the same part."""
     parts = 1 + len(digests) // _PART_ROWS
-    part_of = (digests.view(np.uint16)[2::4] % parts).astype(np.uint16)
-    for part in range(parts):
-        yield np.flatnonzero((part_of == part) & is_among)
+    part_of = digests.view(np.uint16)[2::4] % parts
+    return (np.flatnonzero(part_of == part) for part in range(parts))

@@ -5,7 +5,8 @@ arrays, a chunk at a time. With all rows read, meanings.py classifies the status
 finds the duplicates. Where a guess could change the result, a LogError asks the user instead.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from authroute.lab.logs.meanings import (
     classify_statuses,
 )
 from authroute.lab.logs.roles import LogError, find_roles, is_in_minor_units, unit_of
-from authroute.lab.logs.sources import LINE, explained_errors, open_source
+from authroute.lab.logs.sources import LINE, Chunks, explained_errors, open_source
 from authroute.lab.logs.times import NO_TIME, TimeReader, are_strays, find_date_order
 from authroute.payments.fields import Kind
 from authroute.payments.iso import spellings
@@ -51,7 +52,7 @@ def read_log(
         source = open_source(path, hints.columns, hints.sheet)
         roles = find_roles(source.headers, hints.columns, needs_acquirer=not acquirer)
 
-        def chunks(*wanted: str) -> Iterator[tuple[pl.DataFrame, float]]:
+        def chunks(*wanted: str) -> Chunks:
             for frame, done in source.chunks(sorted({roles[role] for role in wanted})):
                 yield _tidy(frame, {role: str(roles[role]) for role in wanted}), done
 
@@ -61,7 +62,7 @@ def read_log(
         headers = {role: source.headers[index] for role, index in roles.items()}
         headers.setdefault("acquirer", FILE_NAME)
         columns = Columns(headers, hints, TimeReader(order or "dmy", hints.time_zone), keep_ids)
-        for frame, done in chunks(*roles):
+        for frame, done in _read_ahead(chunks(*roles)):
             columns.add(frame if "acquirer" in roles else _with_acquirer(frame, acquirer))
             on_progress(done)
     if not (rows := columns.take_rows()) or not len(rows[LINE]):
@@ -71,13 +72,24 @@ def read_log(
     return log
 
 
+def _read_ahead(chunks: Chunks) -> Chunks:
+    """Reads the next chunk on another thread, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        following = thread.submit(next, chunks, None)
+        while chunk := following.result():
+            following = thread.submit(next, chunks, None)
+            yield chunk
+
+
 def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
     """Returns trimmed text by role, with null for a blank cell, and without the empty rows."""
 
     def text(role: str, name: str) -> pl.Expr:
         if role == "time" and frame[name].dtype.is_temporal():
             return pl.col(name)
-        trimmed = pl.col(name).cast(pl.String).str.strip_chars(' \t\r\n\u00a0"')
+        trimmed = pl.col(name).cast(pl.String).str.strip_chars()
+        if frame[name].dtype == pl.String and frame[name].str.contains('"', literal=True).any():
+            trimmed = trimmed.str.strip_chars(' \t\r\n\u00a0"')  # which takes three times as long
         return pl.when(trimmed != "").then(trimmed)
 
     tidy = frame.select(LINE, *(text(role, name).alias(role) for role, name in columns.items()))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.log import Log, in_parts
+from authroute.lab.logs.log import Log, in_batches, in_parts, repeated_rows
 
 _RETRY_WITHIN_MS = 60_000
 
@@ -39,13 +39,10 @@ def find_retries(log: Log) -> Retries:
         rule = "rows of counts cannot show retries, so each attempt counts as a payment"
         return Retries(numbers, first, rules[0] if rules else rule)
     has_clock = "time" in rows and not log.is_timed_in(3_600_000)
-    if "id" in rows and _follow(rows, numbers, first, rows["id"], rows["id"] > 0, by_id=True):
+    if "id" in rows and _follow(rows, numbers, first, ["id"], _sharing_an_id(log)):
         rules.append(f"an attempt after a failure with the same '{log.mapping['id']}' is a retry")
     elif "amount_minor" in rows and has_clock:
-        like = rows["segment"].astype(np.uint64)
-        like *= np.uint64(0x9E3779B97F4A7C15)
-        like ^= rows["amount_minor"].view(np.uint64) * np.uint64(0xD6E8FEB86659FD93)
-        _follow(rows, numbers, first, like, rows["amount_minor"] > 0, by_id=False)
+        _follow(rows, numbers, first, ["segment", "amount_minor"], _close_to_a_like_row(log))
         roles = (role for role in ("amount", *log.segments.columns) if role in log.mapping)
         fields = ", ".join(log.mapping[role] for role in roles)
         rules = rules or [f"an attempt within 60 s of a failure with the same {fields} is a retry"]
@@ -53,28 +50,47 @@ def find_retries(log: Log) -> Retries:
     return Retries(numbers, first, ", and ".join(rules))
 
 
+def _sharing_an_id(log: Log) -> Array:
+    return repeated_rows(log.rows["id"], log.rows["id"] > 0)
+
+
+def _close_to_a_like_row(log: Log) -> Array:
+    """Returns every row that has a like one within _RETRY_WITHIN_MS, and few others.
+
+    Two such rows share a window of twice that length, in one of two grids that are half a window
+    apart.
+    """
+    rows = log.rows
+    like = pl.DataFrame({name: rows[name] for name in ("segment", "amount_minor", "time")})
+    is_close = np.zeros(log.rows_used, bool)
+    digests = np.zeros(log.rows_used, np.uint64)
+    for shift in (0, _RETRY_WITHIN_MS):
+        window = (pl.col("time") + shift) // (2 * _RETRY_WITHIN_MS)
+        for part in in_batches(log.rows_used):
+            digests[part] = like[part].with_columns(window).hash_rows().to_numpy()
+        is_close[repeated_rows(digests, rows["amount_minor"] > 0)] = True
+    return np.flatnonzero(is_close)
+
+
 def _follow(
-    rows: dict[str, Array],
-    numbers: Array,
-    first: Array,
-    payment: Array,
-    is_known: Array,
-    by_id: bool,
+    rows: dict[str, Array], numbers: Array, first: Array, same: list[str], among: Array
 ) -> bool:
-    """Joins each attempt to the failure before it that has the same `payment`, if there is one.
+    """Joins each of the rows `among` to the failure before it that has the `same` columns, if any.
 
     It updates `numbers` and `first`, and says whether it found any retry.
     """
     has_any = False
+    by_id = same == ["id"]
     times = rows.get("time", np.zeros(1))
     is_newest_first = bool(times[0] > times[-1])
     in_order = times[::-1] if is_newest_first else times
     # Like attempts of one moment may be different payments, so a sorted file's order is believed.
     is_believed = not by_id and (in_order[1:] >= in_order[:-1]).all()
-    for own in in_parts(payment, is_known):
-        own = own[pl.Series(payment[own]).is_duplicated().to_numpy()]
+    payment = pl.DataFrame({name: rows[name][among] for name in same}).hash_rows().to_numpy()
+    for part in in_parts(payment):
+        own = among[part]
         # Otherwise an error comes before a decline of the same moment, and an approval last.
-        keys = {"payment": payment[own], "time": rows["time"][own] if "time" in rows else 0 * own}
+        keys = {"payment": payment[part], "time": rows["time"][own] if "time" in rows else 0 * own}
         keys |= {
             "number": numbers[own],
             "meaning": rows["meaning"][own] * (not is_believed),
@@ -82,7 +98,7 @@ def _follow(
         }
         frame = pl.DataFrame(keys).sort(list(keys), descending=[False] * 4 + [is_newest_first])
         own = frame["row"].to_numpy()
-        is_retry = (np.diff(payment[own]) == 0) & (rows["approved"][own[:-1]] == 0)
+        is_retry = (np.diff(frame["payment"].to_numpy()) == 0) & (rows["approved"][own[:-1]] == 0)
         if not by_id:
             is_retry &= np.diff(rows["time"][own]) <= _RETRY_WITHIN_MS
             if "attempt" in rows:

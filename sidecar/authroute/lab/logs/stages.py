@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from authroute.arrays.types import Array
-from authroute.lab.logs.log import RowFilter, in_parts
+from authroute.lab.logs.log import RowFilter, repeated_rows
 from authroute.lab.logs.meanings import Meaning
 from authroute.lab.logs.roles import LogError
 
@@ -101,8 +101,7 @@ def skip_later_stages(
 
     `meaning` has each row's Meaning, and `header` names the id column for an error message.
     """
-    parts = in_parts(rows["id"], row_filter.is_used & (rows["id"] > 0))
-    own = np.concatenate([p[pl.Series(rows["id"][p]).is_duplicated().to_numpy()] for p in parts])
+    own = repeated_rows(rows["id"], row_filter.is_used & (rows["id"] > 0))
     columns = {name: rows[name][own] for name in ("time", *_PAYMENT) if name in rows}
     frame = pl.DataFrame({**columns, "row": own, "meaning": meaning[own]})
     is_crowded = frame.select(pl.len().over("id") > _MAX_ROWS_OF_AN_ID).to_series()
@@ -146,8 +145,8 @@ def _repeats(rows: dict[str, Array], names: list[str], is_among: Array) -> Array
     is_repeat = np.zeros(len(is_among), bool)
     if is_among.any():
         digests = pl.DataFrame({name: rows[name] for name in names}).hash_rows().to_numpy()
-        for own in in_parts(digests, is_among):
-            is_repeat[own] = ~pl.Series(digests[own]).is_first_distinct().to_numpy()
+        own = repeated_rows(digests, is_among)
+        is_repeat[own] = ~pl.Series(digests[own]).is_first_distinct().to_numpy()
     return is_repeat
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import polars as pl
 import pycountry
 
@@ -27,10 +28,12 @@ _COUNTRIES = {"UK": "GB", "RUSSIA": "RU", "TURKEY": "TR"}
 
 def lookup(column: pl.Series, meaning: Callable[[str], float], dtype: type[pl.DataType]) -> Array:
     """Applies `meaning` to each cell, once for each distinct text. Null counts as empty."""
-    texts = column.fill_null("")
+    texts = column.fill_null("").cast(pl.Categorical(pl.Categories.random()))
     distinct = texts.unique(maintain_order=True)
-    meanings = pl.Series(list(map(meaning, distinct.to_list())), dtype=dtype)
-    return texts.replace_strict(distinct, meanings, return_dtype=dtype).to_numpy()
+    meanings = pl.Series(list(map(meaning, distinct.to_list())), dtype=dtype).to_numpy()
+    by_code = np.zeros(len(distinct), meanings.dtype)
+    by_code[distinct.to_physical().to_numpy()] = meanings
+    return by_code[texts.to_physical().to_numpy()]
 
 
 class NameEncoder:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from authroute.arrays.jit import kernel, steady_kernel
+from authroute.arrays.raw import copied
 from authroute.arrays.types import Array, Record
 from authroute.config.conditions import conditions_of
 from authroute.config.matching import SCOPE_FIELDS, compile_scopes, matches
@@ -56,7 +57,7 @@ def charges(prices: Prices, payments: Array, acquirers: Array, results: Array | 
     """
     paid = np.zeros(len(payments))
     own_results = np.broadcast_to(results, len(payments)).astype(np.uint8)
-    _charge_all(prices, payments.copy(), acquirers.copy(), own_results, paid)
+    _charge_all(prices, copied(payments), acquirers.copy(), own_results, paid)
     return paid
 
 
