@@ -31,8 +31,8 @@ from authroute.storage.archive.layout import Days
 from authroute.storage.sources import Sources
 
 _ROWS_IN_A_PART = 1_000_000
-_ROWS_IN_A_WIDE_PART = 500_000
-_MAX_SAMPLE = 500_000
+_ROWS_IN_A_WIDE_PART = 250_000
+_MAX_SAMPLE = 250_000
 _SAMPLED = "id_digest", "record", "static", "advised", *KEY_FIELDS, ATTRIBUTES
 _DETAILS = (
     *TEXTS,

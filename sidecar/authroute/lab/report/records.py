@@ -19,7 +19,7 @@ from authroute.storage.journal.entries import outcomes_of, routes_of
 from authroute.storage.journal.files import File, read_frames, writer_of
 
 _MAX_UNTABULATED_FRAMES = 2000
-_MAX_UNTABULATED_ROWS = 100_000  # a row of a batch is several times the size of a table's
+_MAX_UNTABULATED_ROWS = 50_000  # a row of a batch is several times the size of a table's
 _MAX_DAMAGE = 20
 _ROW_BITS = 20  # of a record's number
 _SETTINGS = "acquirers", "margin_percent", "objective", "pending_timeout_minutes"

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 _BITS = 8
-_MAX_HELD_BYTES = 128 << 20
+_MAX_HELD_BYTES = 64 << 20
 
 
 class Spill:

@@ -15,7 +15,7 @@ from authroute.storage.archive.store import Store
 from authroute.storage.journal.files import SUFFIX
 
 _AT_ONCE = 32  # small requests
-_AHEAD = 8  # pieces
+_AHEAD = 4  # pieces
 _CONTEXTS_KEPT = 64
 
 
