@@ -39,6 +39,7 @@ from authroute.lab.backtest.unmapped import Unmapped
 from authroute.lab.backtest.valuation import APPROVALS, valuation_of
 from authroute.lab.incidents import Traffic, find_incidents
 from authroute.lab.logs.log import Log
+from authroute.lab.logs.sources import LINE
 from authroute.lab.profile import Profile, describe, profile_of
 from authroute.lab.selection import Selection
 from authroute.payments.fields import MAX_OPTIONS
@@ -72,6 +73,7 @@ def backtest(
     """
     rule, others = prepare(log, config, selection, others)
     unfollowed = unfollowed_rules(log, config)
+    del log.rows[LINE]
     is_weighted = has_probabilities(log)
     if not is_weighted:
         log.rows.pop("probability", None)
@@ -145,6 +147,8 @@ def _evidence(log: Log, config: Config, others: Unmapped) -> Evidence:
     restrictions = Restrictions(config, encoded.segments, log.acquirers)
     endings = add_endings(log, valuation, restrictions)
     strata = stratify(log, is_first)
+    for name in ("amount_minor", "paid", "retry_cost"):  # the strata have their sums
+        log.rows.pop(name, None)
     return Evidence(strata, valuation, endings, displace(log, strata, valuation, restrictions))
 
 

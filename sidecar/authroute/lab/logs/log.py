@@ -136,12 +136,16 @@ def in_batches(count: int, scale: int = 1) -> Iterator[slice]:
 
 
 def repeated_rows(digests: Array, is_among: Array) -> Array:
-    """Returns the indices of the marked rows whose digest another marked row has too."""
-    ordered = digests[is_among]
+    """Returns the indices of the marked rows whose digest another has too, and of a few more.
+
+    It compares half of each digest, which takes half the memory.
+    """
+    halves = digests.view(np.uint32)[::2]
+    ordered = halves[is_among]
     ordered.sort()
     repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
     del ordered
-    return np.flatnonzero(pl.Series(digests).is_in(repeated).to_numpy() & is_among)
+    return np.flatnonzero(pl.Series(halves).is_in(repeated).to_numpy() & is_among)
 
 
 def in_parts(digests: Array) -> Iterator[Array]:

@@ -6,7 +6,6 @@ finds the duplicates. Where a guess could change the result, a LogError asks the
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +26,7 @@ from authroute.lab.logs.meanings import (
 from authroute.lab.logs.roles import LogError, find_roles, is_in_minor_units, unit_of
 from authroute.lab.logs.sources import LINE, Chunks, explained_errors, open_source
 from authroute.lab.logs.times import NO_TIME, TimeReader, are_strays, find_date_order
+from authroute.lab.read_ahead import read_ahead
 from authroute.payments.fields import Kind
 from authroute.payments.iso import spellings
 
@@ -62,7 +62,7 @@ def read_log(
         headers = {role: source.headers[index] for role, index in roles.items()}
         headers.setdefault("acquirer", FILE_NAME)
         columns = Columns(headers, hints, TimeReader(order or "dmy", hints.time_zone), keep_ids)
-        for frame, done in _read_ahead(chunks(*roles)):
+        for frame, done in read_ahead(chunks(*roles)):
             columns.add(frame if "acquirer" in roles else _with_acquirer(frame, acquirer))
             on_progress(done)
     if not (rows := columns.take_rows()) or not len(rows[LINE]):
@@ -70,15 +70,6 @@ def read_log(
     log = _attempts(columns, rows, hints)
     _normalise_money(log, hints)
     return log
-
-
-def _read_ahead(chunks: Chunks) -> Chunks:
-    """Reads the next chunk on another thread, while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        following = thread.submit(next, chunks, None)
-        while chunk := following.result():
-            following = thread.submit(next, chunks, None)
-            yield chunk
 
 
 def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:

@@ -13,6 +13,7 @@ import polars as pl
 
 from authroute.config.schema import Config
 from authroute.lab.incidents import Traffic, find_incidents
+from authroute.lab.read_ahead import read_ahead
 from authroute.lab.report import summary, uplift
 from authroute.lab.report.journals import Journals
 from authroute.lab.report.tallies import SEGMENT_FIELDS, Tallies
@@ -33,7 +34,7 @@ def report(journals: Journals, config: Config) -> dict[str, Any] | None:
     `config` supplies the objective and the margin.
     """
     sample, estimates = journals.sample()
-    tallies = Tallies(journals.parts(), sample, summary.margin_of(config))
+    tallies = Tallies(read_ahead(journals.parts()), sample, summary.margin_of(config))
     if not tallies.clock:
         return None
     cells = tallies.sums.cells

@@ -15,6 +15,8 @@ import polars as pl
 
 _BITS = 8
 _MAX_HELD_BYTES = 64 << 20
+# A block's categories would take longer to write than its rows. They stay in memory instead.
+_AS_CODES = pl.selectors.categorical().to_physical()
 
 
 class Spill:
@@ -77,12 +79,12 @@ class Spill:
         for number in range(len(self._like)):
             table = self._take(number)
             buckets = table.select(bucket_of).to_series().to_numpy()
-            order = np.argsort(buckets, kind="stable")
             sizes = np.bincount(buckets, minlength=1 << _BITS)
             self._bucket_rows += sizes
-            for bucket, rows in enumerate(np.split(order, sizes.cumsum()[:-1])):
-                if len(rows):
-                    block = table[rows].write_ipc_stream(None).getvalue()
+            table = table.with_columns(_AS_CODES)[np.argsort(buckets, kind="stable")]
+            for bucket, end in enumerate(sizes.cumsum()):
+                if sizes[bucket]:
+                    block = table[end - sizes[bucket] : end].write_ipc_stream(None).getvalue()
                     self._blocks[number, bucket].append((file.tell(), file.write(block)))
         self._held_bytes = 0
         return file
@@ -93,14 +95,23 @@ class Spill:
             self._file.seek(start)
             yield pl.read_ipc_stream(self._file.read(size))
 
+    def _with_categories(self, number: int, table: pl.DataFrame) -> pl.DataFrame:
+        schema = self._like[number].schema
+        categorical = (name for name, dtype in schema.items() if dtype == pl.Categorical)
+        return table.with_columns(pl.col(name).cat.to(schema[name]) for name in categorical)
+
     def _read(self, buckets: list[int]) -> list[pl.DataFrame]:
-        for number, held in enumerate(self._held):
-            held += (block for bucket in buckets for block in self._blocks_of(number, bucket))
-        return [self._take(number) for number in range(len(self._like))]
+        tables = []
+        for number, like in enumerate(self._like):
+            blocks = [block for bucket in buckets for block in self._blocks_of(number, bucket)]
+            table = pl.concat(blocks or [like.with_columns(_AS_CODES)], rechunk=True)
+            tables.append(self._with_categories(number, table))
+        return tables
 
     def _dealt_again(self, bucket: int) -> "Spill":
         inner = Spill(self._key, self._max_rows, 64 - self._shift)
         for number in range(len(self._like)):
             for block in self._blocks_of(number, bucket):
-                inner.add(*self._like[:number], block, *self._like[number + 1 :])
+                table = self._with_categories(number, block)
+                inner.add(*self._like[:number], table, *self._like[number + 1 :])
         return inner
