@@ -4,7 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -203,3 +203,13 @@ def test_an_index_finds_every_payment_and_no_other(tmp_path, is_merged):
 def test_a_url_of_another_kind_or_with_a_secret_is_refused(url, tmp_path):
     refusal = run("authroute", "serve", "--archive", url, check=False, cwd=tmp_path).stderr
     assert "write s3://BUCKET/PATH" in refusal and "hunter2" not in refusal
+
+
+def test_a_sidecar_explains_only_what_was_recorded_on_the_days_asked_for(new_sidecar, tmp_path):
+    sidecar = new_sidecar("--archive", tmp_path / "archive").start()
+    pay(sidecar, 1, id="order-1")
+    today = datetime.now(UTC).date()
+    around = "--from", str(today - timedelta(1)), "--to", str(today)
+    assert "approved at" in sidecar.ctl("explain", "order-1", *around).stdout
+    before = "--to", str(today - timedelta(2))
+    assert "approved at" not in sidecar.ctl("explain", "order-1", *before, check=False).stdout
