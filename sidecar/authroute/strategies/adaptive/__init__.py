@@ -8,9 +8,9 @@ A feature is something known of a payment, such as its issuer. A term is a featu
 of features, and has a level for each value. A cell is one acquirer at one level. The plan is the
 list of the terms in use, with their variances. layout.py has the tables that hold all this.
 
-batch.py takes each payment through the steps below. A step fills only its own scratch type, which
-later steps read. In a signature, the scratch that is filled comes after the inputs. So does
-`buffer`, which is room for one row's sums and carries nothing from one step to the next.
+ranking.py and learning.py take each payment through the steps below. A step fills only its own
+scratch type, which later steps read. In a signature, the scratch that is filled comes after the
+inputs. So does `buffer`, which is room for one row's sums and carries nothing between steps.
 
     A route                   reads                             fills
     lookup                    the payment, the tables           Path
@@ -19,7 +19,7 @@ later steps read. In a signature, the scratch that is filled comes after the inp
     incidents.filters         Path                              Health
     choosing                  all four                          the candidates' chances
 
-    An outcome goes through the first three, and then through these:
+    An outcome may be held back by feedback/. It goes through the first three, and then these:
     incidents.filters         Path                              beliefs, the incident weight
     incidents.outliers        Path, beliefs                     the outlier weight
     incidents.cusum           Path, Posterior, both weights     each cell's CUSUM statistic
@@ -34,7 +34,7 @@ from collections.abc import Sequence
 
 from authroute.arrays.decaying_sums import Carried
 from authroute.arrays.types import Array
-from authroute.strategies.adaptive import batch, describing, format_1, rekeying
+from authroute.strategies.adaptive import describing, format_1, learning, ranking, rekeying
 from authroute.strategies.adaptive.incidents import listing
 from authroute.strategies.adaptive.layout import open_learner, open_model
 from authroute.strategies.adaptive.lookup import Path, new_path
@@ -50,20 +50,20 @@ class Adaptive(Strategy):
     def __init__(self, parameters: Settings, key: Sequence[str], open_table: OpenTable) -> None:
         self._model = open_model(open_table)
         self._learner = open_learner(open_table)
-        self._route_scratch = batch.new_route_scratch()
-        self._outcome_scratch = batch.new_outcome_scratch()
+        self._route_scratch = ranking.new_scratch()
+        self._outcome_scratch = learning.new_scratch()
         self._planner = Planner(self._model, self._learner)
 
     def rank(self, payments: Array, options: Array) -> None:
-        batch.rank(self._model, payments, options, self._route_scratch)
+        ranking.rank(self._model, payments, options, self._route_scratch)
 
     def sent(self, payments: Array) -> None:
-        batch.count_flights(self._model, payments, self._route_scratch)
+        ranking.count_flights(self._model, self._learner, payments, self._route_scratch)
 
     def learn(self, payments: Array, outcomes: Array) -> None:
         done = 0
         while True:
-            done += batch.learn(
+            done += learning.learn(
                 self._model, self._learner, payments[done:], outcomes[done:], self._outcome_scratch
             )
             if done and self._planner.is_due:
@@ -98,7 +98,7 @@ class Adaptive(Strategy):
 
     def _explain(self, payment: Array, options: Array) -> describing.Explanation:
         options = options.copy()
-        depth = batch.rank(self._model, payment, options, self._route_scratch)
+        depth = ranking.rank(self._model, payment, options, self._route_scratch)
         scratch = self._route_scratch[0]
         path = Path(*scratch["path"])
         path = path._replace(levels=path.levels[:depth])

@@ -29,6 +29,7 @@ from authroute.strategies.adaptive.posterior import Posterior, fisher_informatio
 _UCB_SCALE = 1.35
 _LASTING_HORIZON = 0.6
 _DRIFT_HORIZON = 0.12
+_SPELL_HORIZON = 0.01
 _DRIFT_BONUS = 1.3
 _SIDE_BONUS = 0.4  # for terms outside the chains
 _COMMON_SHARE = 0.8
@@ -116,7 +117,7 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
         cell = path.cells[index, arm]
         fit = posterior.levels[index]
         usual_flights = path.cells[0, arm].in_flight * (1 - level.outside)
-        flights = cell.in_flight if level.spans > DRIFT else usual_flights
+        flights = cell.in_flight if level.is_chained else usual_flights
         coming = _FLIGHT_WEIGHT * information * flights
         traffic = information * level.traffic * level.volume_weight
         v = fit.v[LASTING]
@@ -124,12 +125,11 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
         common = _COMMON_SHARE * min(fit.common_variance[LASTING], v)
         lasting = shrinkage * (v + shrinkage * common)
         gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
+        resolvable += (passed if level.is_chained else _SIDE_BONUS) * gain
         if level.spans > DRIFT:
             drift = fit.v[DRIFT] / (1 + fit.v[DRIFT] * (cell.weight[DRIFT] + coming))
-            resolvable += _DRIFT_BONUS * drift * _log1p(drift * traffic * _DRIFT_HORIZON)
-            resolvable += passed * gain
-        else:
-            resolvable += _SIDE_BONUS * gain
+            horizon = _DRIFT_HORIZON if level.is_chained else _SPELL_HORIZON
+            resolvable += _DRIFT_BONUS * drift * _log1p(drift * traffic * horizon)
         passed = passed * shrinkage * shrinkage if level.is_nested else 1.0
     return resolvable
 

@@ -103,7 +103,7 @@ def main_factors(model: Model, term_stats: dict[int, Record]) -> list[Factor]:
 
 
 def _merged(factors: list[Factor]) -> list[Factor]:
-    """Amounts and hours have a fine term and then a coarse one, which are shown as the fine one."""
+    """Amounts, hours and days have a fine term and then a coarse one, shown as the fine one."""
     merged: dict[object, Factor] = {}
     for scope, points in factors:
         fields = tuple((part.field, part.digest) for part in scope)

@@ -23,6 +23,10 @@ SLOTS = FIRST_TAG + MAX_NAMES
 _FIRST_FIELD = 16
 _HOUR_S = 3600
 _HOURS_IN_A_STRETCH = 3
+_DAY_S = 24 * _HOUR_S
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_THURSDAY = _DAYS.index("Thursday")  # the first day of 1970
+_SATURDAY = _DAYS.index("Saturday")
 # A band ends at its edge, as a limit does. Limits are round numbers of minor units.
 _EDGES = np.array([step * 10**power for power in range(2, 12) for step in (1, 2, 3, 5)])
 _BANDS_IN_A_SIZE = 2
@@ -41,6 +45,9 @@ class Feature(IntEnum):
     TRIED_AT = 8
     FAILED_WITH = 9
     LATE = 10  # of an outcome: later payments have been heard of already
+    DAY = 11  # of the week, in UTC
+    WEEKEND = 12
+    SPELL = 13  # like ANY, but for the term that follows the last few hours
 
 
 def feature_of(field: str) -> int:
@@ -54,6 +61,7 @@ def read_features(payment: Record, values: Array) -> None:
         values[_FIRST_FIELD + place] = digest
     band = _band_of(payment.amount_minor)
     hour = np.int64(payment.time / _HOUR_S) % 24
+    day = (np.int64(payment.time / _DAY_S) + _THURSDAY) % len(_DAYS)
     values[Feature.ANY.value] = 1
     values[Feature.BIN6.value] = payment.bin6
     values[Feature.BIN8.value] = payment.bin8
@@ -61,6 +69,9 @@ def read_features(payment: Record, values: Array) -> None:
     values[Feature.SIZE.value] = band // _BANDS_IN_A_SIZE + (band > 0)
     values[Feature.HOUR.value] = 1 + hour
     values[Feature.STRETCH.value] = 1 + hour // _HOURS_IN_A_STRETCH
+    values[Feature.DAY.value] = 1 + day
+    values[Feature.WEEKEND.value] = 1 + (day >= _SATURDAY)
+    values[Feature.SPELL.value] = 1
     values[Feature.RETRY.value] = payment.attempt > 0
     values[Feature.TRIED_AT.value] = payment.tried_at
     values[Feature.FAILED_WITH.value] = payment.failed_with
@@ -105,6 +116,9 @@ _NAMES = {
     Feature.SIZE: "amount_minor",
     Feature.HOUR: "hour",
     Feature.STRETCH: "hour",
+    Feature.DAY: "day",
+    Feature.WEEKEND: "day",
+    Feature.SPELL: "time",
     Feature.RETRY: "retry",
     Feature.TRIED_AT: "earlier.acquirer",
     Feature.FAILED_WITH: "earlier.response_code",
@@ -119,4 +133,8 @@ def _text_of(feature: Feature, value: int) -> str:
     if feature in (Feature.HOUR, Feature.STRETCH):
         length = 1 if feature == Feature.HOUR else _HOURS_IN_A_STRETCH
         return f"{(value - 1) * length:02}:00 to {value * length:02}:00 UTC"
-    return ""
+    if feature == Feature.DAY:
+        return _DAYS[value - 1]
+    if feature == Feature.WEEKEND:
+        return ("Monday to Friday", "the weekend")[value - 1]
+    return "the last few hours" if feature == Feature.SPELL else ""

@@ -17,16 +17,20 @@ from authroute.arrays.table import Fields, Table, bare, touch_node
 from authroute.arrays.types import Array
 from authroute.payments.fields import MAX_OPTIONS
 from authroute.strategies.adaptive.features import MAX_NAMES
+from authroute.strategies.adaptive.feedback.delays import DELAYS
+from authroute.strategies.adaptive.feedback.early_failures import EARLY, MAX_WATCHED
+from authroute.strategies.adaptive.feedback.holding import HELD, MAX_HELD, WHEEL
 from authroute.strategies.adaptive.terms import FIXED_TERMS, INCIDENT_TERMS, MOST_FEATURES
 from authroute.strategies.base import OpenTable
 
 _DAY_S = 86_400.0
 
-# An effect has a part that lasts and, in a chain, a part that drifts.
+# An effect has a part that lasts and, in some terms, a part that drifts.
 LASTING, DRIFT = range(2)
 SPANS = 2
 LASTING_S = 90 * _DAY_S
 DRIFT_S = 4.5 * _DAY_S
+SPELL_S = 4 * 3600.0  # in place of DRIFT_S, outside the chains
 TRAFFIC_S = 3.3 * _DAY_S
 FLIGHT_S = 600.0  # a payment whose outcome never comes fades from the count
 REPLIES_S = _DAY_S
@@ -42,18 +46,22 @@ MILD, SEVERE, DOWN, REFUSED = range(len(SEVERITIES))
 BY_SEVERITY = "f8", (len(SEVERITIES),)
 BY_SPAN = "f8", (SPANS,)
 
-# The sums of each acquirer's cell. A level's node row has only `outcomes` and `traffic`.
-_EVIDENCE_LIFETIMES_S = {
-    "outcomes": LASTING_S,
-    "weight": LASTING_S,  # W
-    "total": LASTING_S,  # S
-    "traffic": TRAFFIC_S,
-    "in_flight": FLIGHT_S,
-    "drift_fill": DRIFT_S / 2,  # W * (v + c), which damps it and the next two
-    "drift_weight": DRIFT_S / 2,
-    "drift_total": DRIFT_S,
-}
-EVIDENCE = np.dtype([(name, "f8") for name in _EVIDENCE_LIFETIMES_S])
+
+def _evidence_lifetimes_s(drift_s: float) -> dict[str, float]:
+    """The sums of each acquirer's cell. A level's node row has only `outcomes` and `traffic`."""
+    return {
+        "outcomes": LASTING_S,
+        "weight": LASTING_S,  # W
+        "total": LASTING_S,  # S
+        "traffic": TRAFFIC_S,
+        "in_flight": FLIGHT_S,
+        "drift_fill": drift_s / 2,  # W * (v + c), which damps it and the next two
+        "drift_weight": drift_s / 2,
+        "drift_total": drift_s,
+    }
+
+
+EVIDENCE = np.dtype([(name, "f8") for name in _evidence_lifetimes_s(DRIFT_S)])
 # What a row keeps beside them. A node row's filter is for trouble at all acquirers.
 _MONITORING: Fields = [
     (Renamed("observed_at", stored_as="watched"), "f8"),  # when its latest payment was made
@@ -98,7 +106,7 @@ _STATUS: Fields = [
     (Renamed("subsample_debt", stored_as="study_debt"), "f8"),  # outcomes beyond the allowance
     (Renamed("subsampled_at", stored_as="studied"), "f8"),  # when its latest payment was made
     (Renamed("mean_residuals", stored_as="swings"), "f8", (MAX_OPTIONS,)),  # recent, by acquirer
-    ("crowding", "f8"),  # the mean of 1 / volume weight over the subsample
+    (Renamed("unused", stored_as="crowding"), "f8"),
     ("review_at", "i8"),  # the count of outcomes at which the plan is next reviewed
     ("terms", "i8"),  # in the plan
     ("tags", "i8", (MAX_NAMES,)),  # of the attributes, by slot
@@ -143,25 +151,31 @@ class Model(NamedTuple):
     """All that a route reads."""
 
     evidence: Sums
+    side_decay: Array  # in place of the evidence's own, for the levels outside the chains
     replies: Sums
     status: Table  # its one record is row 1
     plan: Table  # its terms are the rows from 1, in order
 
 
 class Learner(NamedTuple):
-    """What only an outcome needs besides."""
+    """What is needed besides, to learn from what was sent."""
 
     term_stats: Sums
     suspects: Table  # levels that have looked troubled, so that listing incidents needs no scan
     sightings: Table  # of attributes' values that have no level
     candidates: Table
+    delays: Table  # by acquirer
+    held: Table
+    wheel: Table  # its one record is row 1
+    early: Table
 
 
 def open_model(open_table: OpenTable) -> Model:
     keys = open_table("keys", [*sum_fields(count_in(EVIDENCE)), *_MONITORING])
     replies = open_table("replies", sum_fields(count_in(REPLIES)), 100)
     return Model(
-        new_sums(keys, list(_EVIDENCE_LIFETIMES_S.values()), damped=3),
+        new_sums(keys, list(_evidence_lifetimes_s(DRIFT_S).values()), damped=3),
+        new_sums(keys, list(_evidence_lifetimes_s(SPELL_S).values()), damped=3).decay,
         new_sums(replies, [REPLIES_S] * count_in(REPLIES)),
         _numbered(open_table("status", _STATUS, 100), 1),
         _numbered(open_table("plan", _PLANNED, 2 * MAX_TERMS), MAX_TERMS),
@@ -176,6 +190,10 @@ def open_learner(open_table: OpenTable) -> Learner:
         open_table("suspects", _SUSPECT, 2000),
         open_table("sightings", [("count", "i8")], 16_384),
         open_table("candidates", _CANDIDATE, 1000),
+        open_table("delays", DELAYS, 1000),
+        open_table("held", HELD, MAX_HELD),
+        _numbered(open_table("wheel", WHEEL, 100), 1),
+        open_table("early-failures", EARLY, MAX_WATCHED),
     )
 
 

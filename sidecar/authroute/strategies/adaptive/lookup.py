@@ -16,7 +16,6 @@ from authroute.arrays.jit import kernel
 from authroute.arrays.table import (
     Table,
     fetch_ahead,
-    find_cell,
     find_node,
     row_number,
     touch_cell,
@@ -24,7 +23,6 @@ from authroute.arrays.table import (
 )
 from authroute.arrays.types import Array, Record
 from authroute.payments.fields import MAX_OPTIONS
-from authroute.payments.reasons import Result
 from authroute.payments.records import FIRST_TAG, tag_of
 from authroute.strategies.adaptive.features import MAX_NAMES, SLOTS, Feature, read_features
 from authroute.strategies.adaptive.layout import (
@@ -51,7 +49,6 @@ _FEW_OTHERS = 0.04  # shares of all outcomes
 _NO_OTHERS = 0.02
 _PRIVATE_SCALE = 0.7
 _LEAST_SCALE = 0.005
-_LATE_S = 120.0
 _AHEAD = 32  # payments whose rows are fetched together
 _USUAL_HOPS = 4
 
@@ -60,12 +57,10 @@ _LEVEL = np.dtype(
         ("key", "u8"),
         ("term", "u4"),  # its place in the plan
         ("kind", "i8"),
-        (
-            "spans",
-            "i8",
-        ),  # 0 if it has no effect, 1 if it has a lasting one, and 2 if it also drifts
+        ("spans", "i8"),  # 0 with no effect, 1 with a lasting one, and 2 if it also drifts
         ("node", "u4"),  # its row
         ("used", "u4"),  # the row of the cell that an outcome is for
+        ("is_chained", "?"),
         ("is_nested", "?"),  # in the level before
         ("is_leaf", "?"),  # no level is nested in it
         ("is_shared", "?"),  # with other merchants
@@ -138,35 +133,35 @@ def find_path(
 
 @kernel
 def touch_path(
-    model: Model, payment: Record, outcome: Record, made: float, room: Path, buffer: Array
+    model: Model, payment: Record, acquirer: np.uint64, is_late: bool, room: Path, buffer: Array
 ) -> Path:
-    """Gives the path of a payment made at `made`, in `room`. Arm 0 is the outcome's acquirer."""
+    """Gives an outcome's path, in `room`. Arm 0 is its acquirer."""
     table = model.evidence.table
     now = model.status.rows[1].now
-    root = table.rows[find_cell(table, find_node(table, np.uint64(ROOT_KEY)), outcome.acquirer)]
     read_values(model, payment, room.values)
-    is_late = min(root.observed_at, now) > made + _LATE_S
-    room.values[Feature.LATE.value] = is_late and outcome.result < Result.PENDING
+    room.values[Feature.LATE.value] = is_late
     depth = trace(model, room.values, model.status.rows[1].terms, now, room.levels, buffer)
     for level in room.levels[:depth]:
         level.node = touch_node(table, level.key)
-        level.used = touch_cell(table, level.node, outcome.acquirer)
-    room.acquirers[0] = outcome.acquirer
+        level.used = touch_cell(table, level.node, acquirer)
+    room.acquirers[0] = acquirer
     arms = _add_other_arms(table, 1, room.acquirers)
     return Path(room.values, room.levels[:depth], room.acquirers[:arms], room.cells)
 
 
 @kernel
-def gather(evidence: Sums, now: float, path: Path, buffer: Array) -> None:
+def gather(model: Model, now: float, path: Path, buffer: Array) -> None:
     """Completes a path with each level's traffic and each cell's sums, faded to `now`."""
-    rows = evidence.table.rows
+    rows = model.evidence.table.rows
     is_retry = path.values[Feature.RETRY.value] > 0
     for index in range(len(path.levels)):
         level = path.levels[index]
+        evidence = sums_of(model, level)
         level.traffic = faded_sums(evidence, level.node, now, buffer).traffic
         level.outside = 1 - min(level.traffic / (path.levels[0].traffic + 1e-9), 1.0)
-        level.scale *= _distinctness(level, is_retry and level.is_updated)
-        if level.spans <= DRIFT and level.scale < _LEAST_SCALE:
+        if model.plan.rows[level.term].prior_v:  # or else it only drifts, and not as the root does
+            level.scale *= _distinctness(level, is_retry and level.is_updated)
+        if not level.is_chained and level.scale < _LEAST_SCALE:
             level.spans = 0
         if not level.spans:
             continue
@@ -186,6 +181,14 @@ def gather(evidence: Sums, now: float, path: Path, buffer: Array) -> None:
                 cell.weight[DRIFT] = max(sums.drift_weight, 0.0)
                 cell.total[DRIFT] = sums.drift_total
             row = row_number(rows[row].sibling)
+
+
+@kernel
+def sums_of(model: Model, level: Record) -> Sums:
+    """Gives the evidence, with the decay that this level's rows have."""
+    return Sums(
+        model.evidence.table, model.evidence.decay if level.is_chained else model.side_decay
+    )
 
 
 @kernel
@@ -278,7 +281,8 @@ def trace_plan(
         level.is_private = is_private
         level.is_shared = not (term.has_merchant or is_private)
         level.is_updated = term.is_retry == is_retry
-        level.is_nested = term.chain != Chain.NONE and term.chain == chain
+        level.is_chained = term.chain != Chain.NONE
+        level.is_nested = level.is_chained and term.chain == chain
         level.is_leaf = True
         level.scale = _PRIVATE_SCALE * (1 - volume_weight) if is_private else 1.0
         seed = term.seed ^ owner
@@ -359,7 +363,7 @@ def _distinctness(level: Record, is_of_retries: bool) -> float:
     """A level that holds all the traffic says nothing that the root does not."""
     if level.kind == Kind.COMPANY or level.kind == Kind.MERCHANT:
         return min(level.outside / _ALIAS_SHARE, 1.0)
-    return 1.0 if level.spans > DRIFT or is_of_retries else level.outside
+    return 1.0 if level.is_chained or is_of_retries else level.outside
 
 
 @kernel

@@ -56,7 +56,10 @@ class Chain(IntEnum):
 
 
 class Prior(NamedTuple):
-    """Prior variances of log-odds: v is an acquirer's own, and c is common to all acquirers."""
+    """Prior variances of log-odds: v is an acquirer's own, and c is common to all acquirers.
+
+    A term in a chain drifts over days. Any other term that drifts does so over hours.
+    """
 
     v_lasting: float = 0
     c_lasting: float = 0
@@ -83,6 +86,10 @@ class Term(NamedTuple):
     def seed(self) -> int:
         """What its keys are hashed with, unless it is nested. It is 0 for a field's own kind."""
         return self.id if self.kind >= Kind.OTHER else 0
+
+    @property
+    def spans(self) -> int:
+        return 2 if self.prior.v_drift else int(self.prior.v_lasting > 0)
 
     @property
     def is_retry(self) -> bool:
@@ -137,6 +144,7 @@ _SIDE = Prior(0.002, 0.07, spread=1.95)
 _AMOUNT = Prior(0.002, 0.01, spread=1.95)
 _TIME = Prior(0.0005, 0.003, spread=1.95)
 _FOUND = Prior(0.01, 0.004, spread=1.4)
+_SPELL_V = 0.001
 _NAMED = (
     Term((), Kind.ALL, Prior(0.035, 2, 0.0012), Chain.CARD),
     Term((COUNTRY,), Kind.COUNTRY, Prior(0.01, 0.04, 0.0015), Chain.CARD),
@@ -157,6 +165,15 @@ FIXED_TERMS = (
     Term((Feature.SIZE,), Kind.UNMONITORED, _AMOUNT),
     Term((Feature.HOUR,), Kind.UNMONITORED, _TIME),
     Term((Feature.STRETCH,), Kind.UNMONITORED, _TIME),
+    Term((Feature.DAY,), Kind.UNMONITORED, _TIME),
+    Term((Feature.WEEKEND,), Kind.UNMONITORED, _TIME._replace(v_lasting=_SIDE.v_lasting)),
+    Term((Feature.SPELL,), Kind.UNMONITORED, Prior(v_drift=_SPELL_V, spread=_SIDE.spread)),
+    # A merchant's card types often go through accounts of their own, which a small log shows late.
+    Term(
+        crossed(MERCHANT, VARIANT),
+        Kind.UNMONITORED,
+        _SIDE._replace(c_lasting=0.02, v_drift=_SPELL_V),
+    ),
     Term((Feature.RETRY,), Kind.UNMONITORED, Prior(0.02, 2, spread=1.7)),
     Term((Feature.TRIED_AT,), Kind.UNMONITORED, Prior(0.05, 0.1, spread=1.7)),
     Term((Feature.FAILED_WITH,), Kind.UNMONITORED, Prior(0.02, 1, spread=1.7)),

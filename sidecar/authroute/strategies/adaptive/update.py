@@ -32,15 +32,15 @@ from authroute.strategies.adaptive.layout import (
     LASTING,
     LASTING_S,
     SPANS,
+    SPELL_S,
     TRAFFIC_S,
     Model,
     as_evidence,
     as_term_stats,
 )
-from authroute.strategies.adaptive.lookup import MAX_LEVELS, Path, is_probe
+from authroute.strategies.adaptive.lookup import MAX_LEVELS, Path, is_probe, sums_of
 from authroute.strategies.adaptive.posterior import Posterior
 
-_SHARED_DRIFT = 0.8
 _FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
 _MAKING_UP = 2.0  # 1 in theory, but false failures also make the drifts livelier
 _LEAST_SENSITIVITY = 1e-3
@@ -81,11 +81,11 @@ def update(
     buffer: Array,
 ) -> None:
     """Adds an observation to the model's sums, from the leaves up. The path is `touch_path`'s."""
-    evidence = model.evidence
     now = model.status.rows[1].now
     information = observation.information
     lasting_kept = exp_decay(observation.age_s / LASTING_S)
     drift_kept = exp_decay(observation.age_s / DRIFT_S)
+    spell_kept = exp_decay(observation.age_s / SPELL_S)
     amounts = as_evidence(buffer)
     outcomes = observation.outcomes * lasting_kept
     traffic = observation.outcomes * exp_decay(observation.age_s / TRAFFIC_S)
@@ -99,11 +99,12 @@ def update(
         if not level.is_updated:
             continue
         term = model.plan.rows[level.term]
+        evidence = sums_of(model, level)
         sample_weight = shared_weight if level.is_shared else own_weight
         weight = sample_weight * information * observation.outcomes
         residual = sample_weight * observation.residual
         for span in range(level.spans):
-            freshness = drift_kept if span else 1.0
+            freshness = (drift_kept if level.is_chained else spell_kept) if span else 1.0
             _pass_up(path, posterior, index, span, information, freshness, sensitivities)
             if observation.is_subsampled:
                 _note_variances(
@@ -111,13 +112,13 @@ def update(
                 )
         if observation.is_subsampled and outcomes > 0:
             _note_use(path, posterior, index, outcomes, information, term)
-        for arm in range(len(path.acquirers) if level.spans > DRIFT else 1):
+        for arm in range(len(path.acquirers) if level.is_chained else 1):
             if arm and abs(sensitivities.cells[index, arm, LASTING]) < _LEAST_SENSITIVITY:
                 continue
             _clear(amounts)
             if arm == 0:
                 amounts.outcomes = outcomes
-                amounts.in_flight = -landed if level.spans > DRIFT or is_probe(payment) else 0.0
+                amounts.in_flight = -landed if level.is_chained or is_probe(payment) else 0.0
             if level.spans > LASTING:
                 amounts.weight, amounts.total = _message(
                     posterior, sensitivities, index, arm, LASTING, weight, residual
@@ -209,11 +210,6 @@ def _pass_up(
                 path, posterior, g, index + 1, arm, span, shrunk
             )
         reach[index, span] = reach[index + 1, span]
-    if span == LASTING and level.spans > DRIFT:
-        # Outcomes of one week share that week's drift, so together they say less of what lasts.
-        drift_v = posterior.levels[index].v[DRIFT]
-        shared = path.cells[index, 0].weight[DRIFT] * drift_v * g[index, 0, span]
-        reach[index, span] /= 1 + _SHARED_DRIFT * shared
 
 
 @kernel

@@ -15,7 +15,6 @@ import math
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
-from authroute.strategies.adaptive.layout import DRIFT
 from authroute.strategies.adaptive.lookup import Path
 from authroute.strategies.adaptive.posterior import Posterior, rate_of
 
@@ -35,7 +34,7 @@ def probe_chance(rows: Array, path: Path, arm: int, information: float) -> float
     in_flight = path.cells[0, arm].in_flight
     for index in range(len(path.levels)):
         cell = path.cells[index, arm]
-        if path.levels[index].spans > DRIFT and rows[cell.row].cusum > cusum:
+        if path.levels[index].is_chained and rows[cell.row].cusum > cusum:
             cusum = rows[cell.row].cusum
             in_flight = cell.in_flight
     odds = _PRIOR_ODDS * math.exp(cusum)
@@ -62,7 +61,7 @@ def update_cusum(
         tested = rate_of(rival + TESTED_LEAD, used.variance)
         change = math.log(tested / rate if is_approved else (1 - tested) / (1 - rate))
     for level in path.levels:
-        if level.spans > DRIFT:
+        if level.is_chained:
             row = rows[level.used]
             weight = incident_weight * level.volume_weight
             weight *= outlier_weight if level.is_shared else 1.0

@@ -28,7 +28,6 @@ from authroute.strategies.adaptive.terms import MERCHANT, MOST_FEATURES, Kind, l
 _LEAST_UNREACHED = 0.003  # how often a healthy acquirer cannot be reached, at least
 _MOST_RATE = 0.985
 # An outcome counts for less, the more later payments have been heard of, and for nothing past this.
-# Approvals may well come minutes after declines, and to leave them out would be unfair.
 _ANSWER_PATIENCE_S = 1800.0
 _TIMEOUT_PATIENCE_S = 300.0
 _CORRECTION_S = 3000.0
@@ -49,13 +48,15 @@ def update_filters(
     beliefs: Array,
     rate_factor: float,
     made: float,
+    usual_s: float,
     outcome: Record,
     ratios: Array,
 ) -> None:
     """Updates the odds of each monitored level's filters. A correction undoes its failure.
 
     `estimated` and `replied` are the posterior and the reply counts of the acquirer used. `beliefs`
-    and `rate_factor` come from `predict_filters`. `ratios` is room for a number for each severity.
+    and `rate_factor` come from `predict_filters`. A delay of up to `usual_s` is not late. `ratios`
+    is room for a number for each severity.
     """
     rows = model.evidence.table.rows
     now = model.status.rows[1].now
@@ -70,7 +71,7 @@ def update_filters(
         row = rows[level.used]
         node = rows[level.node]
         heard = min(row.observed_at, now)
-        late_s = 0.0 if level.kind == Kind.LATE else max(heard - made, 0.0)
+        late_s = 0.0 if level.kind == Kind.LATE else max(heard - made - usual_s, 0.0)
         if belief.runs_shared:
             others = rate_factor / rate_factor_of(belief.shared)
             if total(belief.shared) > _SETTLED:  # only another acquirer's approvals end it

@@ -37,7 +37,7 @@ _PROOF_FOR_THREE = 3.7
 _SAVE_EVERY_S = 300.0
 # What is left of a candidate's evidence, by how many features it shares with a nominee.
 _LEFT_BY_SHARED = (1.0, 0.7, 0.3, 0.0)
-_TOO_FINE = {Feature.BIN6, Feature.BIN8}
+_TOO_FINE = {Feature.BIN6, Feature.BIN8, Feature.DAY}
 # One of each pair settles the other, so together they say nothing new.
 _NESTED: list[set[int]] = [
     {COUNTRY, ISSUER},
@@ -110,7 +110,11 @@ class Candidates:
 def _interactions(terms: list[Term]) -> Iterator[Features]:
     lone = [term.features[0] for term in terms if len(term.features) == 1]
     usual = [feature for feature in lone if feature not in _TOO_FINE | RETRY_FEATURES]
-    pairs = [term.features for term in terms if term.is_found and len(term.features) == 2]
+    pairs = [
+        term.features
+        for term in terms
+        if len(term.features) == 2 and (term.is_found or not term.is_retry)
+    ]
     for group in (
         *combinations(usual, 2),
         *((own, feature) for own in RETRY_FEATURES.intersection(lone) for feature in usual),

@@ -120,7 +120,7 @@ class Planner:
             row["slots"] = slots_of(term.features, tags)
             row["kind"] = term.kind
             row["chain"] = term.chain
-            row["spans"] = (term.prior.v_lasting > 0) + (term.prior.v_drift > 0)
+            row["spans"] = term.spans
             row["is_retry"] = term.is_retry
             row["is_found"] = term.is_found
             row["has_merchant"] = MERCHANT in term.features

@@ -1,27 +1,32 @@
-"""Runs the model's steps over a batch of routes or outcomes. __init__.py has an overview.
+"""Runs the model's steps over a batch of outcomes. __init__.py has an overview.
 
 No step is given all the scratch: each gets only the parts that it reads and fills.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from authroute.arrays.decaying_sums import add, exp_decay
+from authroute.arrays.decaying_sums import exp_decay
+from authroute.arrays.hashing import mix, uniform
 from authroute.arrays.jit import kernel, steady_kernel
-from authroute.arrays.table import Fields, mark_changed
+from authroute.arrays.table import (
+    find_cell,
+    find_node,
+    mark_changed,
+    remove_node,
+    touch_node,
+)
 from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
-from authroute.payments.records import WHOLE_FAILURE
-from authroute.strategies.adaptive.choosing import choose, new_scores
+from authroute.payments.records import PLAIN_NOTE, WHOLE_FAILURE
 from authroute.strategies.adaptive.clock import follow
-from authroute.strategies.adaptive.features import read_features
+from authroute.strategies.adaptive.feedback.delays import count_delay, fair_delay, usual_delay
+from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
+from authroute.strategies.adaptive.feedback.holding import hold, take_due
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
 from authroute.strategies.adaptive.incidents.filters import (
-    assess_health,
     new_beliefs,
-    new_health,
     predict_filters,
 )
 from authroute.strategies.adaptive.incidents.observing import update_filters
@@ -36,19 +41,14 @@ from authroute.strategies.adaptive.layout import (
     SEVERITIES,
     Learner,
     Model,
-    as_evidence,
     new_buffer,
 )
 from authroute.strategies.adaptive.lookup import (
-    find_path,
     gather,
-    is_probe,
     look_ahead,
     new_path,
     new_prefetch,
-    read_values,
     touch_path,
-    trace,
 )
 from authroute.strategies.adaptive.posterior import (
     estimate,
@@ -56,13 +56,13 @@ from authroute.strategies.adaptive.posterior import (
     new_posterior,
     rate_of,
 )
+from authroute.strategies.adaptive.scratch import one_record
 from authroute.strategies.adaptive.search.interactions import (
     count_attributes,
     score_candidates,
-    warm_start,
 )
 from authroute.strategies.adaptive.search.subsample import admit_to_subsample
-from authroute.strategies.adaptive.terms import CHAINED_TERMS
+from authroute.strategies.adaptive.terms import ROOT_KEY
 from authroute.strategies.adaptive.update import (
     Observation,
     new_sensitivities,
@@ -71,25 +71,14 @@ from authroute.strategies.adaptive.update import (
 )
 
 _FRESH_S = 3600.0
+_LATE_S = 120.0  # beyond the usual delay
+_RELEASES_PER_OUTCOME = 16  # at most, which keeps a call short
 _LOG_STEPS = 2500
 
 
-def new_route_scratch() -> Array:
-    """Gives room to rank one payment, so that ranking allocates nothing."""
-    return _one_record(
-        path=new_path(),
-        posterior=new_posterior(),
-        reply_counts=new_reply_counts(),
-        health=new_health(),
-        scores=new_scores(),
-        prefetch=new_prefetch(),
-        buffer=new_buffer(),
-    )
-
-
-def new_outcome_scratch() -> Array:
+def new_scratch() -> Array:
     """Gives room to learn from one outcome."""
-    return _one_record(
+    return one_record(
         path=new_path(),
         posterior=new_posterior(),
         reply_counts=new_reply_counts(),
@@ -101,94 +90,37 @@ def new_outcome_scratch() -> Array:
     )
 
 
-def _one_record(**parts: Any) -> Array:
-    """Lays out arrays, and named tuples of arrays, as the fields of a single record.
-
-    A kernel reads a record's fields just as it does a named tuple's. But Python passes it one array
-    in place of a dozen, which is quicker, and every shape is known when it is compiled.
-    """
-    fields: Fields = []
-    for name, part in parts.items():
-        if isinstance(part, np.ndarray):
-            fields.append((name, part.dtype, part.shape))
-        else:
-            fields.append((name, _one_record(**part._asdict()).dtype))
-    return np.zeros(1, np.dtype(fields, align=True))
-
-
-@steady_kernel
-def rank(model: Model, payments: Array, options: Array, scratches: Array) -> int:
-    """Ranks each payment's options. Gives the number of levels of the last, left in the scratch."""
-    table = model.evidence.table
-    scratch = scratches[0]
-    posterior = scratch.posterior
-    reply_counts = scratch.reply_counts
-    health = scratch.health
-    scores = scratch.scores
-    buffer = scratch.buffer
-    depth = 0
-    for i, payment in enumerate(payments):
-        look_ahead(table, payments, i, scratch.prefetch)
-        candidates = options[i, : payment.candidates]
-        now = max(payment.time, model.status.rows[1].now)
-        path = find_path(model, payment, candidates, now, scratch.path, buffer)
-        gather(model.evidence, now, path, buffer)
-        estimate(model.plan.rows, path, posterior)
-        read_replies(model.replies, path.acquirers, now, reply_counts, buffer)
-        shared = assess_health(model.evidence, path, len(candidates), now, health, buffer)
-        choose(table.rows, path, posterior, reply_counts, health.arms, shared, scores, candidates)
-        depth = len(path.levels)
-    return depth
-
-
-@steady_kernel
-def count_flights(model: Model, payments: Array, scratches: Array) -> None:
-    """Counts each payment as sent, and in flight, to the acquirer that was advised."""
-    room = scratches[0].path
-    buffer = scratches[0].buffer
-    for payment in payments:
-        if payment.do_not_learn or payment.is_repeat or not payment.advised:
-            continue
-        now = follow(model.status.rows[1], payment.time, True)
-        mark_changed(model.status, 1)
-        count_reply(model.replies, payment.advised, now, 1.0, 0.0, 0.0, 0.0, buffer)
-        terms = CHAINED_TERMS
-        read_features(payment, room.values)
-        if is_probe(payment):
-            terms = model.status.rows[1].terms
-            read_values(model, payment, room.values)
-        depth = trace(model, room.values, terms, now, room.levels, buffer)
-        buffer[:] = 0
-        as_evidence(buffer).in_flight = 1
-        for level in room.levels[:depth]:
-            if level.is_updated:
-                add(model.evidence, level.key, payment.advised, now, buffer)
-
-
 @steady_kernel
 def learn(
     model: Model, learner: Learner, payments: Array, outcomes: Array, scratches: Array
 ) -> int:
-    """Learns from outcomes until a review of the plan is due, and gives how many it took in."""
+    """Learns from outcomes until a review of the plan is due, and gives how many it took in.
+
+    Before each, it learns from the held outcomes that have come due.
+    """
     status = model.status.rows[1]
     scratch = scratches[0]
     done = 0
+    releases = 0
     while done < len(payments) and (not done or status.outcomes < status.review_at):
-        look_ahead(model.evidence.table, payments, done, scratch.prefetch)
-        payment = payments[done]
-        outcome = outcomes[done]
-        now = follow(status, outcome.time, False)
-        made = min(payment.time, now)
-        if payment.advised and not (outcome.replaces or outcome.imputed or payment.do_not_learn):
-            answered = exp_decay((now - made) / REPLIES_S)
-            sent = answered if payment.is_remote else 0.0  # or else it was counted when it was sent
-            count_reply(
-                model.replies, payment.advised, now, sent, answered, 0.0, 0.0, scratch.buffer
-            )
+        released = 0
+        if releases < _RELEASES_PER_OUTCOME * (done + 1):
+            released = take_due(learner.held, learner.wheel, status.now)
+        # Both kinds share one call of _learn_one, as each call is compiled by itself.
+        held = learner.held.rows[released]
+        payment = held.payment if released else payments[done]
+        outcome = held.outcome if released else outcomes[done]
+        if released:
+            releases += 1
+        else:
+            look_ahead(model.evidence.table, payments, done, scratch.prefetch)
+            _count_answer(model, payment, outcome, scratch.buffer)
+            done += 1
         if outcome.may_learn or outcome.note:
-            _learn_one(model, learner, payment, outcome, made, scratch)
-            status.outcomes += 1
-        done += 1
+            _learn_one(model, learner, payment, outcome, released, scratch)
+            status.outcomes += not released
+        if released:
+            remove_node(learner.held, held.key)
     if done:
         mark_changed(model.status, 1)
         for place in range(1, 1 + status.terms):
@@ -197,17 +129,55 @@ def learn(
 
 
 @kernel
+def _count_answer(model: Model, payment: Record, outcome: Record, buffer: Array) -> None:
+    """Moves the clock to an outcome that has just come, and counts it as its payment's answer."""
+    now = follow(model.status.rows[1], outcome.time, False)
+    if payment.advised and not (outcome.replaces or outcome.imputed or payment.do_not_learn):
+        answered = exp_decay(max(now - payment.time, 0.0) / REPLIES_S)
+        sent = answered if payment.is_remote else 0.0  # or else it was counted when it was sent
+        count_reply(model.replies, payment.advised, now, sent, answered, 0.0, 0.0, buffer)
+
+
+@kernel
+def _is_late(model: Model, acquirer: np.uint64, expected: float) -> bool:
+    """Whether the acquirer has been heard of for payments made well after the time `expected`."""
+    table = model.evidence.table
+    root = table.rows[find_cell(table, find_node(table, np.uint64(ROOT_KEY)), acquirer)]
+    return min(root.observed_at, model.status.rows[1].now) > expected + _LATE_S
+
+
+@kernel
+def _hold_if_early(
+    learner: Learner, delays: Record, payment: Record, outcome: Record, now: float, is_late: bool
+) -> int:
+    """Counts a new result's delay. Gives its row if it is then held back, or else 0."""
+    is_approved = outcome.result == Result.APPROVED
+    made = min(payment.time, now)
+    count_delay(delays, is_approved, now - made, is_late)
+    due = made + fair_delay(delays, is_approved, now - made, uniform(mix(payment.id, 1)))
+    row = hold(learner.held, learner.wheel, due, now)
+    if row:
+        learner.held.rows[row].payment = payment
+        learner.held.rows[row].outcome = outcome
+        if not is_approved:
+            delays.failure_held_at = now
+    return row
+
+
+@kernel
 def _learn_one(
     model: Model,
     learner: Learner,
     payment: Record,
     outcome: Record,
-    made: float,
+    released: int,
     scratch: Record,
 ) -> None:
+    """`released` is the row in which the outcome was held, or 0 if it has just come."""
     rows = model.evidence.table.rows
     status = model.status.rows[1]
     now = status.now
+    made = min(payment.time, now)
     posterior = scratch.posterior
     reply_counts = scratch.reply_counts
     beliefs = scratch.beliefs
@@ -216,13 +186,26 @@ def _learn_one(
     # What comes at a timeout only mends an imputation, and is no sample of anything.
     is_at_timeout = count < 0 or outcome.result == Result.PENDING_EXPIRED
     is_first_heard = not (outcome.note or payment.attempt or is_at_timeout)
-    if is_first_heard:
+    is_approved = outcome.result == Result.APPROVED
+    if is_first_heard and not released:
         count_attributes(model, learner, payment, buffer)
 
+    # Hold it back, if results of the other kind take longer.
+    delays = learner.delays.rows[touch_node(learner.delays, outcome.acquirer)]
+    usual_s = usual_delay(delays)
+    is_late = False
+    held = 0
+    if outcome.result < Result.PENDING and not released:
+        is_late = _is_late(model, outcome.acquirer, made + usual_s)
+        if not outcome.note:
+            held = _hold_if_early(learner, delays, payment, outcome, now, is_late)
+    if held and is_approved:
+        outcome.note = PLAIN_NOTE
+        return
+
     # Predict the outcome, as a route would have.
-    path = touch_path(model, payment, outcome, made, scratch.path, buffer)
-    warm_start(model, learner.candidates, path, buffer)
-    gather(model.evidence, now, path, buffer)
+    path = touch_path(model, payment, outcome.acquirer, is_late, scratch.path, buffer)
+    gather(model, now, path, buffer)
     estimate(model.plan.rows, path, posterior)
     read_replies(model.replies, path.acquirers[:1], now, reply_counts, buffer)
     estimated = posterior.arms[0]
@@ -233,19 +216,26 @@ def _learn_one(
         # Expiries may come in a run, after their approvals were weighed at too high a rate. To a
         # first order, weighing those again at the lower rate adds p^2 - p (1 - p) for each.
         information = max(information, rate * rate)
-    is_approved = outcome.result == Result.APPROVED
     residual = count * (is_approved - rate)
 
     # Find its sample weights, and show it to the tests and the filters.
     freshness = exp_decay((now - made) / _FRESH_S)
     incident_weight, rate_factor = predict_filters(rows, path.levels, made, freshness, beliefs)
+    is_observed = not held or outcome.result > Result.DECLINED  # by the filters, now
+    if abs(now - delays.failure_held_at) < WATCH_S and not released:
+        is_own = held > 0 and outcome.acquirer == payment.advised and not payment.is_remote
+        if raises_alarm(learner.early, path.levels, outcome.acquirer, now, rate, is_own):
+            is_observed = not is_approved or outcome.note > 0
+    if learner.held.rows[released].was_observed:
+        is_observed = False
+        incident_weight = learner.held.rows[released].incident_weight
     outlier_weight = 1.0
-    if is_first_heard:
+    if is_first_heard and not held:
         outlier_weight = outlier_weight_of(
             rows, path.levels, beliefs, made, residual, count * information
         )
         update_cusum(rows, path, posterior, is_approved, count * incident_weight, outlier_weight)
-    if _speaks_of_health(payment, outcome):
+    if is_observed and _speaks_of_health(payment, outcome):
         update_filters(
             model,
             learner,
@@ -255,9 +245,15 @@ def _learn_one(
             beliefs,
             rate_factor,
             made,
+            usual_s,
             outcome,
             scratch.ratios,
         )
+    if held:
+        learner.held.rows[held].was_observed = is_observed
+        learner.held.rows[held].incident_weight = incident_weight
+        outcome.note = _note(incident_weight, outlier_weight, replied.weighted)
+        return
 
     is_subsampled = False
     heard = replied.weighted
@@ -281,7 +277,6 @@ def _learn_one(
                 learner.candidates,
                 path.values,
                 path.acquirers[0],
-                path.levels[0].volume_weight,
                 weight,
                 sample_weight * residual,
             )

@@ -1,0 +1,1 @@
+"""Keeps the model from being fooled when one kind of result comes later than the other."""
