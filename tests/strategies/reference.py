@@ -39,6 +39,7 @@ PRIORS = {
     "bin": Prior((0.0105, 0.0055), (0.12, 0.001), 1.1, 0.0012, 0),
     "bin8": Prior((0.008, 0.003), (0.06, 0.001), 1.1, 0.0006, 0),
     "variant": Prior((0.002,), (0.07,), 1.95, 0.001, 0.002),
+    "spell": Prior((0, 0.001), (0, 0.001), 1.95, 0, 0),  # it has no filters
 }
 CHAIN = ("all", "issuer_country", "issuer", "bin", "bin8")
 
@@ -107,22 +108,12 @@ def condition(information, total, v, c, mean_above=0.0, variance_above=0.0):
     return Posterior(mean, variance, shrinkage, own, common, common_variance, information, v)
 
 
-def heavy_tailed(posterior, c):
-    """New v and c, by one EM step for a Student-t prior with 3 degrees of freedom.
-
-    u' = (3 u + E[part^2]) / 4
-    """
-    p = posterior
-    own_squares = p.own**2 + p.v * p.shrinkage + (1 - p.shrinkage) ** 2 * p.common_variance
-    return (3 * p.v + own_squares.mean()) / 4, (3 * c + p.common**2 + p.common_variance) / 4
-
-
-def drifted(information, total, damping, elapsed_s):
+def drifted(information, total, damping, elapsed_s, memory_s=4.5 * DAY_S):
     """The time step of a Kalman filter in information form, for an Ornstein-Uhlenbeck process.
 
     The damping F is W times the variance of the process. Returns W, S and F after the step.
     """
-    f = np.exp(-elapsed_s / (4.5 * DAY_S))
+    f = np.exp(-elapsed_s / memory_s)
     divisor = 1 + damping * (1 - f**2)
     return information * f**2 / divisor, total * f / divisor, damping * f**2 / divisor
 
@@ -130,12 +121,13 @@ def drifted(information, total, damping, elapsed_s):
 def wait(levels, elapsed_s):
     """Lets time pass. All but the drifting sums are forgotten exponentially."""
     for level in levels:
+        memory_s = 4.5 * DAY_S if level.feature in CHAIN else 4 * 3600
         level.traffic *= np.exp(-elapsed_s / (3.3 * DAY_S))
         level.in_flight *= np.exp(-elapsed_s / 600)
         level.information[LASTING] *= np.exp(-elapsed_s / (90 * DAY_S))
         level.total[LASTING] *= np.exp(-elapsed_s / (90 * DAY_S))
         level.information[DRIFT], level.total[DRIFT], level.damping = drifted(
-            level.information[DRIFT], level.total[DRIFT], level.damping, elapsed_s
+            level.information[DRIFT], level.total[DRIFT], level.damping, elapsed_s, memory_s
         )
         for each in (*level.filters, level.shared):
             each.idle_s += elapsed_s
@@ -152,8 +144,6 @@ def posteriors(levels):
             sums = level.information[part].copy(), level.total[part]  # as `update` changes it
             v = scale * level.v[part]
             c = scale * level.c[part]
-            if part == LASTING and level.feature in CHAIN:
-                v, c = heavy_tailed(condition(*sums, v, c, *above), c)
             parts.append(condition(*sums, v, c, *above))
         found.append(parts)
     return found
@@ -162,9 +152,11 @@ def posteriors(levels):
 def _variance_scale(levels, index):
     """A level of the chain takes on the variance of those that are missing just above it.
 
-    Any other level has less variance, the more of the traffic it holds.
+    Any other level has less variance, the more of the traffic it holds, unless it only drifts.
     """
     level = levels[index]
+    if level.feature == "spell":
+        return 1
     if level.feature not in CHAIN:
         return 1 - level.traffic / levels[0].traffic
     first = CHAIN.index(levels[index - 1].feature) + 1 if index else 0
@@ -204,10 +196,11 @@ def passed_up(gradient, posterior):
     return p.shrinkage * (gradient - through_common)
 
 
-def update(levels, used, is_approved, sample_weight):
+def update(levels, used, is_approved, sample_weight, rarer):
     """Adds one outcome to the sums, linearised at the estimate as in an extended Kalman filter.
 
-    W += k w g^2 and S += k (w g^2 theta + r g), each times the sample weight.
+    W += k w g^2 and S += k (w g^2 theta + r g), each times the sample weight. Here w has a floor,
+    which falls with `rarer`, the acquirer's count of the kind of result that it has had less of.
     """
     found = posteriors(levels)
     eta, variance = log_odds(levels)
@@ -223,12 +216,9 @@ def update(levels, used, is_approved, sample_weight):
                 k[part] = 1 / (1 + w * (variance[used] - posterior.variance[used]))
             else:
                 g[part] = passed_up(g[part], found[index + 1][part])
-        if level.feature in CHAIN:  # outcomes that share a drift say less about what lasts
-            drift = found[index][DRIFT]
-            k[LASTING] /= 1 + 0.8 * drift.information[used] * drift.v * g[LASTING][used]
         weight = sample_weight * (is_used | (np.abs(g[LASTING]) >= 0.001))
         for part, posterior in enumerate(found[index]):
-            gain = weight * k[part] * w * g[part] ** 2
+            gain = weight * k[part] * max(w, 0.12 * 30 / (30 + rarer)) * g[part] ** 2
             level.information[part] += gain
             level.total[part] += gain * posterior.mean
             level.total[part] += weight * k[part] * (is_approved - rate) * g[part]
@@ -243,7 +233,8 @@ def empirical_bayes(prior, v_information, v_evidence, c_information, c_evidence)
     v = np.array(prior.v)
     v_sums = v_information[:parts], v_evidence[:parts]
     if parts == 2:
-        growth = _mean_variance(v, prior.spread, *v_sums) / v
+        alone = _mean_variance(v, prior.spread, *v_sums)
+        growth = np.divide(alone, v, out=np.ones(2), where=v > 0)
         v = v * [growth[DRIFT] ** 0.3, growth[LASTING] ** 0.5]
     c = _mean_variance(np.array(prior.c), 1.0, c_information[:parts], c_evidence[:parts])
     return _mean_variance(v, prior.spread, *v_sums), c
@@ -256,6 +247,12 @@ def _mean_variance(prior_mean, spread, information, evidence):
     log_weights = 1.3 * (evidence * u - information * u**2 / 2) - (steps / spread) ** 2 / 2
     weights = np.exp(log_weights - log_weights.max(axis=0))
     return np.clip(np.average(u, axis=0, weights=weights), 0.02 * prior_mean, 3)
+
+
+def fair_delays(own, other):
+    """The ages at which results with the delays `own` are learned, by quantile mapping."""
+    ranks = (np.argsort(np.argsort(own)) + 0.5) / len(own)
+    return np.maximum(own, np.quantile(other, ranks))
 
 
 # The choice
@@ -279,12 +276,13 @@ def upper_confidence_bounds(levels):
         shrinkage = 1 / (1 + lasting.v * (lasting.information + coming))
         u = shrinkage * (lasting.v + shrinkage * 0.8 * min(lasting.common_variance, lasting.v))
         gain = u * _log1p(u * w * level.traffic * 0.6)
-        if is_chained:
+        squared_bonus += (share if is_chained else 0.4) * gain
+        share *= shrinkage**2 if is_chained else 1
+        if len(parts) > DRIFT:
             u = 1 / (1 / parts[DRIFT].v + parts[DRIFT].information + coming)
-            squared_bonus += share * gain + 1.3 * u * _log1p(u * w * level.traffic * 0.12)
-            share *= shrinkage**2
-        else:
-            squared_bonus += 0.4 * gain
+            squared_bonus += (
+                1.3 * u * _log1p(u * w * level.traffic * (0.12 if is_chained else 0.01))
+            )
     return mean_rate(eta + 1.35 * np.sqrt(squared_bonus), variance.mean())
 
 

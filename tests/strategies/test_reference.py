@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose
 
 from authroute.arrays.hashing import digest
 from authroute.payments.reasons import Result
+from authroute.strategies.adaptive.features import Feature
+from authroute.strategies.adaptive.feedback import delays
+from authroute.strategies.adaptive.terms import Kind, id_of, level_key
 from tests.desk import Desk
 from tests.strategies import reference
 from tests.strategies.reference import APPROVED, DAY_S, DECLINED, DRIFT, LASTING, UNREACHED
@@ -21,6 +24,7 @@ OUTCOMES, TRAFFIC, IN_FLIGHT, DAMPING = 0, 3, 4, 5  # places in its sums
 INFORMATION, TOTAL = [1, 6], [2, 7]  # lasting and drifting
 VARIANCE_SUMS = slice(4, 12)  # I and G of v and then of c, each lasting and drifting
 KINDS = {"all": 0, "issuer_country": 1, "issuer": 2, "bin": 3, "bin8": 4, "variant": 7}
+SPELL_KEY = level_key(Kind.UNMONITORED.value, np.uint64(id_of((Feature.SPELL,))), np.uint64(1))
 KIND_SHIFT = 60  # a level's kind is the top of its key
 
 ACQUIRERS = "abc"
@@ -62,15 +66,6 @@ def test_one_level_is_exact_gaussian_conditioning(seed):
     posterior = reference.condition(*level)
     assert_allclose(posterior.mean, above + design @ mean)
     assert_allclose(posterior.variance, np.diag(design @ covariance @ design.T))
-
-
-@seeds
-def test_the_heavy_tail_uses_the_exact_second_moments(seed):
-    _, _, v, c, _ = level = random_level(seed)
-    mean, covariance, _ = exact_parts(*level)
-    squares = mean**2 + np.diag(covariance)
-    expected = 0.75 * v + 0.25 * squares[1:].mean(), 0.75 * c + 0.25 * squares[0]
-    assert_allclose(reference.heavy_tailed(reference.condition(*level), c), expected)
 
 
 @seeds
@@ -165,13 +160,15 @@ class Pair:
         self._set_variance_sums(variance_sums)
         for name in ("sums", FILTER_ODDS, FILTER_TIME):
             self.rows[name] = 0
-        # A level with all the traffic has no effect, which takes the hour's levels out of play.
+        # A level with all the traffic has no effect, which takes the time's levels out of play.
         self.rows["sums"][self.rows["touched"] > 0, TRAFFIC] = 5000
         features = [feature for feature in KINDS if len(self._find(feature))]
         self.levels = [
             self._fill(feature, 5000 * 0.4**depth, variance_sums)
             for depth, feature in enumerate(features)
         ]
+        self.levels.append(self._fill("spell", 5000, variance_sums))
+        self.results = {name: [APPROVED] for name in ACQUIRERS}
 
     def wait(self, elapsed_s):
         """The rows are made older, as moving the clock would bring in another hour's levels."""
@@ -185,7 +182,10 @@ class Pair:
         used = ACQUIRERS.index(acquirer)
         unreached = self.unreached[acquirer] / (1 + 100)  # 1 routed payment, and a prior of 100
         weight = reference.observe(self.levels, used, result, unreached)
-        reference.update(self.levels, used, result == APPROVED, weight)
+        self.results[acquirer].append(result)
+        approvals = self.results[acquirer].count(APPROVED)
+        rarer = min(approvals, len(self.results[acquirer]) - approvals)
+        reference.update(self.levels, used, result == APPROVED, weight, rarer)
         self.unreached[acquirer] += weight * (result == UNREACHED)
 
     def ranked(self):
@@ -202,6 +202,8 @@ class Pair:
         return place, [np.flatnonzero(is_under & each).item() for each in is_of]
 
     def _find(self, feature):
+        if feature == "spell":
+            return np.flatnonzero(self.rows["key"] == np.uint64(SPELL_KEY))
         is_of_kind = self.rows["key"] >> np.uint64(KIND_SHIFT) == KINDS[feature]
         return np.flatnonzero(is_of_kind & (self.rows["touched"] > 0))
 
@@ -280,6 +282,21 @@ def test_outcomes_update_the_sums_as_in_the_reference(seed, fields):
         assert_allclose(sums[DAMPING], level.damping, 0, 1e-7)
 
 
+@seeds
+def test_an_early_result_is_held_as_long_as_the_reference_holds_it(seed):
+    rng = np.random.default_rng(seed)
+    own, other = rng.lognormal(np.log([[30], [600]]), 0.6, (2, 300))
+    record = np.zeros(1, delays.DELAYS)[0]
+    for approval_s, failure_s in zip(own, other, strict=True):
+        delays.count_delay(record, True, approval_s, False)
+        delays.count_delay(record, False, failure_s, False)
+    ages = [delays.fair_delay(record, True, each, rng.random()) for each in own]
+    shares = 0.1, 0.5, 0.9
+    expected = np.quantile(reference.fair_delays(own, other), shares)
+    assert_allclose(np.quantile(ages, shares), expected, 0.15)
+    assert not any(delays.fair_delay(record, False, each, 0.5) for each in other)
+
+
 # A capital letter is an approval at that acquirer, and a small one a failure.
 HISTORIES = {
     "healthy": "ABaCAAbBCcAABACaABBA",
@@ -295,7 +312,7 @@ def test_the_incident_filters_are_the_references(fields, history, failure):
     pair = Pair(0, fields)
     for letter in history:
         pair.report(letter.lower(), APPROVED if letter.isupper() else failure)
-        for level in pair.levels:
+        for level in pair.levels[:-1]:
             place, cells = pair.places(level.feature)
             odds = [each.odds for each in (level.shared, *level.filters)]
             assert_allclose(pair.rows[FILTER_ODDS][[place, *cells]], odds, 1e-4)

@@ -199,7 +199,9 @@ def warnings(answer: api.GetStatsResponse) -> list[Text]:
     lines = [line(f"problem: {part}: {what}", "red") for part, what in sorted(problems.items())]
     for each in answer.incidents:
         where = "everywhere" if each.scope == "all" else f"for {each.scope} {each.where}".rstrip()
-        text = f"{each.severity}: {each.acquirer} {where} ({each.confidence:.0%} sure)"
+        text = f"{each.severity}: {each.acquirer or 'every acquirer'} {where}"
+        text += f" ({each.confidence:.0%} sure)"
+        text += "" if each.acquirer else ", so the trouble is on the issuer's side"
         lines.append(line(text, "red"))
     lines += drains(answer)
     if answer.unknown_codes:

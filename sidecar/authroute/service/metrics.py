@@ -83,7 +83,10 @@ class _Metrics(Collector):
 
     def _incidents(self, stats: api.GetStatsResponse) -> Metric:
         labels = "acquirer", "scope", "place", "severity"
-        found = ((i.acquirer, i.scope, self._place(i), i.severity) for i in stats.incidents)
+        found = (
+            (i.acquirer or "every acquirer", i.scope, self._place(i), i.severity)
+            for i in stats.incidents
+        )
         samples: Samples = Counter(found)
         return _gauge("incidents", "Incidents now", labels, samples)
 

@@ -47,7 +47,7 @@ class Estimate(NamedTuple):
 class Incident(NamedTuple):
     """A sudden fall in one acquirer's approval rate, for the payments within a scope."""
 
-    acquirer: int  # digest
+    acquirer: int  # digest; 0 if all fail alike, so that the trouble is the issuer's
     scope: Scope
     severity: str  # "brownout" or "outage"
     confidence: float

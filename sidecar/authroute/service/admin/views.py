@@ -85,6 +85,7 @@ def incidents(core: Core) -> list[api.Incident]:
     found = {each for strategy in core.router.strategies for each in strategy.incidents(now)}
     worst = sorted(found, key=lambda incident: -incident.confidence)[:_MAX_INCIDENTS]
     names = {int(name_digest(name)): name for name in core.state.acquirers} if worst else {}
+    names[0] = ""
     places = core.names.describe([incident.scope for incident in worst])
     listed = [
         api.Incident(

@@ -21,7 +21,12 @@ from authroute.arrays.types import Array, Record
 from authroute.payments.reasons import Result
 from authroute.payments.records import PLAIN_NOTE, WHOLE_FAILURE
 from authroute.strategies.adaptive.clock import follow
-from authroute.strategies.adaptive.feedback.delays import count_delay, fair_delay, usual_delay
+from authroute.strategies.adaptive.feedback.delays import (
+    count_delay,
+    fair_delay,
+    least_information,
+    usual_delay,
+)
 from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
 from authroute.strategies.adaptive.feedback.holding import hold, take_due
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
@@ -286,6 +291,7 @@ def _learn_one(
     observation = Observation(
         count,
         information,
+        least_information(delays),
         residual,
         incident_weight,
         outlier_weight,

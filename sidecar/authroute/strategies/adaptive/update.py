@@ -51,6 +51,7 @@ class Observation(NamedTuple):
 
     outcomes: float  # 1 for an outcome, 0 for a correction, and -1 for one taken back
     information: float  # w
+    least_information: float  # that W gains, as a step from a rate near 0 or 1 would overshoot
     residual: float  # r
     incident_weight: float
     outlier_weight: float
@@ -83,6 +84,7 @@ def update(
     """Adds an observation to the model's sums, from the leaves up. The path is `touch_path`'s."""
     now = model.status.rows[1].now
     information = observation.information
+    curvature = max(information, observation.least_information)
     lasting_kept = exp_decay(observation.age_s / LASTING_S)
     drift_kept = exp_decay(observation.age_s / DRIFT_S)
     spell_kept = exp_decay(observation.age_s / SPELL_S)
@@ -101,7 +103,7 @@ def update(
         term = model.plan.rows[level.term]
         evidence = sums_of(model, level)
         sample_weight = shared_weight if level.is_shared else own_weight
-        weight = sample_weight * information * observation.outcomes
+        weight = sample_weight * curvature * observation.outcomes
         residual = sample_weight * observation.residual
         for span in range(level.spans):
             freshness = (drift_kept if level.is_chained else spell_kept) if span else 1.0

@@ -22,25 +22,32 @@ from authroute.arrays.types import Array, Record
 _BINS = 24
 _FIRST_EDGE_S = 4.0
 _LAST = _BINS - 1
-_MEMORY = 1000.0  # outcomes of one kind
+_MEMORY = 5000.0  # outcomes
 _LEAST_GAP = 0.1  # between the two distribution functions
 _CRITICAL_GAP = 1.6  # of the test, for a false alarm about once in 100
 _USUAL_SHARE = 0.9
 _USUAL_FACTOR = 3.0
+_FIRST_INFORMATION = 0.12
+_SETTLING = 30.0  # outcomes of the rarer kind
 _LATE_WEIGHT = 0.05  # so that one backlog of reports does not become the usual delay
 
-# One acquirer's record. `within` counts the outcomes that came by the end of each bin.
-DELAYS: Fields = [("within", "f4", (2, _BINS)), ("failure_held_at", "f8")]
+# One acquirer's record, for failures and for approvals. `within` counts the recent outcomes that
+# came by the end of each bin, and `seen` all that ever came.
+DELAYS: Fields = [("within", "f4", (2, _BINS)), ("seen", "f4", (2,)), ("failure_held_at", "f8")]
 
 
 @kernel
 def count_delay(delays: Record, is_approved: bool, delay_s: float, is_late: bool) -> None:
-    within = delays.within[int(is_approved)]
+    """Both kinds fade together, or a change in all delays would look like a difference."""
+    own = delays.within[int(is_approved)]
+    other = delays.within[int(not is_approved)]
     weight = _LATE_WEIGHT if is_late else 1.0
     kept = 1 - weight / _MEMORY
     first = _bin_of(delay_s)
     for place in range(_BINS):
-        within[place] = kept * within[place] + (weight if place >= first else 0.0)
+        own[place] = kept * own[place] + (weight if place >= first else 0.0)
+        other[place] *= kept
+    delays.seen[int(is_approved)] += 1
 
 
 @kernel
@@ -67,6 +74,17 @@ def fair_delay(delays: Record, is_approved: bool, delay_s: float, uniform: float
     place = _bin_of(delay_s)
     before = own[place - 1] if place else 0.0
     return _quantile(other, (before + uniform * (own[place] - before)) * per_own)
+
+
+@kernel
+def least_information(delays: Record) -> float:
+    """Gives a floor for an outcome's Fisher information, which falls as both kinds are seen.
+
+    Until then no delays can be compared, so the rate may be near 0 or 1 only for want of the slow
+    results. Such an estimate would have too little weight to stand up to them when they come.
+    """
+    rarer = min(delays.seen[0], delays.seen[1])
+    return _FIRST_INFORMATION * _SETTLING / (_SETTLING + rarer)
 
 
 @kernel

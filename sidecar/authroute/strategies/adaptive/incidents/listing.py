@@ -12,7 +12,7 @@ import numpy as np
 
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import Table, find_node
-from authroute.arrays.types import Array
+from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.features import amounts_text, scope_of
 from authroute.strategies.adaptive.incidents.filters import discount_shared, predict_belief, total
 from authroute.strategies.adaptive.layout import DOWN, REFUSED, SEVERE, SEVERITIES
@@ -23,6 +23,7 @@ _MOST_HEALTHY = 0.25  # the chance of being healthy, above which an incident is 
 _ACCOUNT_MOST_HEALTHY = 0.04  # accounts are so many that some begin with a few declines by chance
 _LIKELY = 0.25
 _WELL = 0.1
+_RECENT_S = 1800.0
 _MOST_LISTED = 1000
 _ACCOUNTS = Kind.MERCHANT, Kind.ACCOUNT, Kind.LIMIT
 _FOUND = np.dtype(
@@ -61,7 +62,11 @@ class _Band(NamedTuple):
 
 
 def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
-    """Trouble that every acquirer has is not listed, nor is trouble within a wider incident."""
+    """Trouble within a wider incident is not listed.
+
+    Nor is trouble that every acquirer has, unless it is an issuer's or a country's. That is listed
+    once, with no acquirer.
+    """
     rows = np.zeros(_MOST_LISTED, _FOUND)
     found = []
     limits: dict[tuple[int, Scope], list[_Band]] = defaultdict(list)
@@ -69,11 +74,9 @@ def incidents(table: Table, suspects: Table, now: float) -> list[Incident]:
     is_shared = rows["is_shared"] & ~((rows["kind"] == Kind.ALL) & (rows["down"] > 0.5))
     # The first accounts that an outage of a card type meets take some of the blame for it.
     is_account = np.isin(rows["kind"], _ACCOUNTS) | (rows["owner"] > 0)
-    is_excused = (
-        is_account
-        & ~rows["is_sure_alone"]
-        & np.isin(rows["acquirer"], rows["acquirer"][~is_account])
-    )
+    troubled = rows["acquirer"][~is_account]
+    is_explained = np.isin(rows["acquirer"], troubled) | (0 in troubled)
+    is_excused = is_account & ~rows["is_sure_alone"] & is_explained
     for row in rows[~is_shared & ~is_excused]:
         scope = scope_of(features_in(int(row["term"])), row["values"].tolist())
         if not scope and row["kind"] != Kind.ALL:
@@ -124,12 +127,15 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
         no_severe = 1 - belief[SEVERE] - belief[DOWN]
         first = count
         observed = 0
+        recent = 0
         is_anyone_well = False
+        shared_down = belief[DOWN]
         cell = node.sibling
         while cell and count < len(out):
             row = table.rows[cell]
             predict_belief(belief, row, now, 0.0, 0.0, 0.0)
             observed += row.observed_at > 0
+            recent += row.observed_at > node.observed_at - _RECENT_S
             is_anyone_well |= total(belief) < _WELL and row.observed_at > 0
             discount_shared(belief, no_mild, no_severe)
             trouble = 1 - (1 - total(belief)) * (1 - row.support)
@@ -137,12 +143,7 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
             if total(belief) > _LIKELY and trouble > 0.5 and healthy < _MOST_HEALTHY:
                 own = out[count]
                 own.acquirer = row.key
-                own.key = suspect.key
-                own.kind = kind_of(suspect.key)
-                own.term = suspect.term
-                own.owner = suspect.owner
-                for place in range(MOST_FEATURES):
-                    own.values[place] = suspect.values[place]
+                _set_place(own, suspect)
                 own.trouble = trouble
                 own.healthy = healthy
                 own.is_sure_alone = 1 / (1 + total(row.odds)) < _ACCOUNT_MOST_HEALTHY
@@ -151,4 +152,23 @@ def _list(table: Table, suspects: Table, now: float, out: Array, belief: Array) 
             cell = row.sibling
         for own in out[first:count]:
             own.is_shared = no_severe < 0.5 and observed > 1 and not is_anyone_well
+        is_of_cards = Kind.COUNTRY <= kind_of(suspect.key) <= Kind.ISSUER and not suspect.owner
+        if is_of_cards and no_severe < _MOST_HEALTHY and recent > 1 and first < len(out):
+            count = first + 1  # in place of its acquirers' own
+            own = out[first]
+            _set_place(own, suspect)
+            own.acquirer = 0
+            own.is_shared = False
+            own.trouble = 1 - no_mild
+            own.down = shared_down
     return count
+
+
+@kernel
+def _set_place(found: Record, suspect: Record) -> None:
+    found.key = suspect.key
+    found.kind = kind_of(suspect.key)
+    found.term = suspect.term
+    found.owner = suspect.owner
+    for place in range(MOST_FEATURES):
+        found.values[place] = suspect.values[place]
