@@ -28,7 +28,7 @@ from authroute.strategies.adaptive.feedback.delays import (
     usual_delay,
 )
 from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
-from authroute.strategies.adaptive.feedback.holding import hold, take_due
+from authroute.strategies.adaptive.feedback.holding import count_due, hold, take_next
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
 from authroute.strategies.adaptive.incidents.filters import (
     new_beliefs,
@@ -77,7 +77,7 @@ from authroute.strategies.adaptive.update import (
 
 _FRESH_S = 3600.0
 _LATE_S = 120.0  # beyond the usual delay
-_RELEASES_PER_OUTCOME = 16  # at most, which keeps a call short
+_MOST_RELEASES = 16  # for each new outcome, which keeps a call short
 _LOG_STEPS = 2500
 
 
@@ -101,23 +101,23 @@ def learn(
 ) -> int:
     """Learns from outcomes until a review of the plan is due, and gives how many it took in.
 
-    Before each, it learns from the held outcomes that have come due.
+    The held outcomes that have come due are spread evenly among them.
     """
     status = model.status.rows[1]
     scratch = scratches[0]
     done = 0
     releases = 0
+    due = min(count_due(learner.held, learner.wheel, status.now), _MOST_RELEASES * len(payments))
     while done < len(payments) and (not done or status.outcomes < status.review_at):
         released = 0
-        if releases < _RELEASES_PER_OUTCOME * (done + 1):
-            released = take_due(learner.held, learner.wheel, status.now)
+        if releases * len(payments) < due * (done + 1):
+            released = take_next(learner.held, learner.wheel, status.now)
+            releases += 1
         # Both kinds share one call of _learn_one, as each call is compiled by itself.
         held = learner.held.rows[released]
         payment = held.payment if released else payments[done]
         outcome = held.outcome if released else outcomes[done]
-        if released:
-            releases += 1
-        else:
+        if not released:
             look_ahead(model.evidence.table, payments, done, scratch.prefetch)
             _count_answer(model, payment, outcome, scratch.buffer)
             done += 1
