@@ -310,3 +310,20 @@ def test_an_attempt_and_its_later_result_are_one_attempt(tmp_path):
     assert log.rows["approved"].tolist() == [1, 0, 1, 0, 0]
     assert find_retries(log).first.tolist() == [1, 1, 2, 3, 4]
     assert log.skips.counts == {"having its result in a later row": 2, "no final result": 2}
+
+
+def test_a_like_attempt_is_a_retry_for_exactly_a_minute_wherever_that_minute_lies(tmp_path):
+    count = 600
+    starts = 1_800_000_000 + 7 * np.arange(count)
+    waits = np.resize([1, 59, 60, 61, 119], count)
+    table = pl.DataFrame(
+        {
+            "time": np.concatenate([starts, starts + waits]),
+            "acquirer": ["north"] * count + ["south"] * count,
+            "status": ["declined"] * count + ["approved"] * count,
+            "amount_cents": np.tile(100 + np.arange(count), 2),
+        }
+    )
+    table.write_csv(path := tmp_path / "log.csv")
+    retries = find_retries(read_log(path, Hints()))
+    assert retries.numbers.tolist() == [0] * count + (waits <= 60).tolist()
