@@ -21,7 +21,8 @@ def messages(tmp_path):
 
 
 def warnings(tmp_path):
-    return [each for each in messages(tmp_path) if "answers again" not in each]
+    """gRPC's own core sometimes writes a line to stderr when a server goes away."""
+    return [each for each in messages(tmp_path) if not re.search("answers again|Got goaway", each)]
 
 
 def test_a_clean_run_logs_nothing(new_gateway, scripted, tmp_path):
