@@ -45,6 +45,8 @@ def test_intervals_cover_the_truth_in_drawn_worlds(tmp_path, strategy):
     shares = coverage(range(15), strategy, tmp_path, count=4000)
     assert np.mean([on for _, on, _ in shares.values()]) >= 0.9
     assert all(on >= 0.8 for _, on, _ in shares.values())
+    if strategy == "adaptive":
+        assert all(over <= 0.1 for name, (_, _, over) in shares.items() if name != "fees")
 
 
 def cascade():
