@@ -78,8 +78,9 @@ def _tidy(frame: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
     def text(role: str, name: str) -> pl.Expr:
         if role == "time" and frame[name].dtype.is_temporal():
             return pl.col(name)
-        trimmed = pl.col(name).cast(pl.String).str.strip_chars()
-        if frame[name].dtype == pl.String and frame[name].str.contains('"', literal=True).any():
+        cells = frame[name].cast(pl.String)
+        trimmed = pl.lit(cells).str.strip_chars()
+        if cells.str.contains('"', literal=True).any():
             trimmed = trimmed.str.strip_chars(' \t\r\n\u00a0"')  # which takes three times as long
         return pl.when(trimmed != "").then(trimmed)
 
