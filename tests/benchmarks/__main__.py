@@ -22,6 +22,7 @@ USUAL = {
     "equal-acquirers": analysis.equal_acquirers,
     "regret": analysis.regret,
     "gateways": analysis.gateway_regret,
+    "time": analysis.time_regret,
     "outage": analysis.outage_cost,
     "fleet-regret": fleet.regret,
     "fleet-load": fleet.load,

@@ -22,6 +22,7 @@ from tests.lab.drawn_logs import coverage
 from tests.lab.logs import simulated_log
 from tests.lab.shapes import SHAPES, backtest_figures
 from tests.strategies.test_adaptive import outage
+from tests.strategies.timed import Timed, bad_days, spells, steady
 
 # Reimplementations, as this project's strategies, of the settings that their authors recommend.
 SHIPPED = [
@@ -45,6 +46,16 @@ GRID = [
 TUNED = SHIPPED + [
     (name, [key], each) for name, each in GRID for key in ("bin", "issuer", "issuer_country")
 ]
+# The rates, the median delays of declines and of approvals, and the gap between payments.
+TIME_WORLDS = {
+    "prompt": (steady, 1, 1, 1),
+    "late declines": (steady, 1200, 1, 1),
+    "late approvals": (steady, 1, 700, 1),
+    "both late": (steady, 3000, 200, 1),
+    "bad weekends": (bad_days(5, 6), 1, 1, 40),
+    "bad Mondays": (bad_days(0), 1, 1, 40),
+    "spells": (spells, 1, 1, 6),
+}
 
 
 def simulate():
@@ -103,8 +114,8 @@ def regret(seed=201):
         shipped = min(peers[: len(SHIPPED)])
         tuned = min(peers)
         ratios.append((ours / shipped, ours / tuned))
-        row = "{:16} static {:.3f}  shipped {:.3f}  tuned {:.3f}  adaptive {:.3f}"
-        yield row.format(name, static, shipped, tuned, ours)
+        row = "{:16} static {:.3f}  shipped {:.3f}  tuned {:.3f}  adaptive {:.3f}  {}"
+        yield row.format(name, static, shipped, tuned, ours, _calibration(world, played))
     yield "adaptive is {:.2f} of shipped and {:.2f} of tuned".format(
         *np.exp(np.log(ratios).mean(axis=0))
     )
@@ -134,8 +145,23 @@ def gateway_regret(seed=201):
             for each in (played.real, *played.routed)
         )
         ratios.append(ours / min(others))
-        yield f"{name:16} static {static:.3f}  keyed {min(others):.3f}  adaptive {ours:.3f}"
+        row = "{:16} static {:.3f}  keyed {:.3f}  adaptive {:.3f}  {}"
+        yield row.format(name, static, min(others), ours, _calibration(world, played))
     yield f"adaptive is {np.exp(np.log(ratios).mean()):.2f} of the best keyed bandit"
+
+
+def _calibration(world, played):
+    """The first router's stated approval rate less the true one, in points."""
+    return f"stated {100 * (played.stated[0] - played.routed[0]).sum() / world.volumes.sum():+.2f}"
+
+
+def time_regret(seeds=(201, 202, 203)):
+    """Gives regret and calibration from a cold start, where results are late or rates move."""
+    for name, (world, declines_s, approvals_s, gap_s) in TIME_WORLDS.items():
+        runs = [Timed(seed, declines_s, approvals_s).play(world, 80_000, gap_s) for seed in seeds]
+        regret = np.mean([run.regret for run in runs])
+        stated = np.mean([run.overstatement for run in runs])
+        yield f"{name:16} adaptive {regret:.3f}  stated {stated:+.2f}"
 
 
 def outage_cost():

@@ -223,7 +223,7 @@ def update(levels, used, is_approved, sample_weight, rarer):
             level.total[part] += gain * posterior.mean
             level.total[part] += weight * k[part] * (is_approved - rate) * g[part]
             if part == DRIFT:
-                level.damping += 1.4 * gain * (level.v[DRIFT] + level.c[DRIFT])
+                level.damping += gain * (level.v[DRIFT] + level.c[DRIFT])
         level.traffic += 1
 
 
@@ -274,15 +274,13 @@ def upper_confidence_bounds(levels):
         coming = 1.5 * w * (level.in_flight if is_chained else usual_flights)
         lasting = parts[LASTING]
         shrinkage = 1 / (1 + lasting.v * (lasting.information + coming))
-        u = shrinkage * (lasting.v + shrinkage * 0.8 * min(lasting.common_variance, lasting.v))
+        u = shrinkage * (lasting.v + shrinkage * min(lasting.common_variance, lasting.v))
         gain = u * _log1p(u * w * level.traffic * 0.6)
         squared_bonus += (share if is_chained else 0.4) * gain
         share *= shrinkage**2 if is_chained else 1
         if len(parts) > DRIFT:
             u = 1 / (1 / parts[DRIFT].v + parts[DRIFT].information + coming)
-            squared_bonus += (
-                1.3 * u * _log1p(u * w * level.traffic * (0.12 if is_chained else 0.01))
-            )
+            squared_bonus += u * _log1p(u * w * level.traffic * (0.2 if is_chained else 0.013))
     return mean_rate(eta + 1.35 * np.sqrt(squared_bonus), variance.mean())
 
 

@@ -7,6 +7,7 @@ from authroute.arrays.hashing import digest
 from authroute.payments.attributes import PREFIX
 from authroute.payments.reading import digests_of
 from authroute.payments.reasons import Result
+from authroute.strategies.adaptive.terms import COUNTRY, MERCHANT, crossed, id_of
 from tests.desk import Desk
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -83,6 +84,31 @@ def test_it_finds_what_the_best_acquirer_depends_on(name):
     shop.play(world, 50_000, gap_s=10)
     payments, firsts = shop.play(world, 10_000, gap_s=10)
     assert np.mean(firsts == SPLITS[name](payments)) > 0.93
+
+
+@pytest.mark.slow
+def test_a_combination_is_put_to_use_as_soon_as_it_is_found():
+    """With what the interaction search saw of it, and not from nothing."""
+
+    def split(payments):
+        return has(payments, "merchant", *SHOPS[:6]) ^ has(payments, "issuer_country", "DE")
+
+    def world(payments):
+        return np.where(split(payments)[:, None], [0.8, 0.9], [0.9, 0.8])
+
+    def share_right(seed, forgets):
+        shop = Shop(seed=seed)
+        strategy = shop.router.strategies[0]
+        wanted = id_of(crossed(MERCHANT, COUNTRY))
+        plan = strategy._model.plan.rows
+        assert any(shop.play(world, 50) and wanted in plan["id"] for _ in range(1000))
+        if forgets:
+            strategy._learner.candidates.rows["buckets"] = 0
+        shop.play(world, 200)
+        payments = shop.payments(1000, **FULL)
+        return np.mean([order[0] == "b" for order in shop.decide(payments)] == split(payments))
+
+    assert np.mean([share_right(seed, False) - share_right(seed, True) for seed in range(6)]) > 0.03
 
 
 @pytest.mark.slow

@@ -41,6 +41,7 @@ class Played(NamedTuple):
     real: Array
     routed: list[Array]  # for each router
     shares: list[Array]  # of each acquirer
+    stated: list[Array]  # like `routed`, but by the rates that the router itself gave
 
 
 class _Buffers(NamedTuple):
@@ -62,7 +63,13 @@ def play(world: World, routers: Sequence[Routing], seed: int) -> Played:
     rng = np.random.default_rng([seed, 1])
     shape = world.volumes.shape
     all_buffers = [_new_buffers(world, seed) for _ in routers]
-    played = Played(np.zeros(shape), np.zeros(shape), [np.zeros(shape) for _ in routers], [])
+    played = Played(
+        best=np.zeros(shape),
+        real=np.zeros(shape),
+        routed=[np.zeros(shape) for _ in routers],
+        shares=[],
+        stated=[np.zeros(shape) for _ in routers],
+    )
     real_shares = np.broadcast_to(world.real_shares, world.rates.shape)
     for number in range(shape[0]):
         day = traffic(world, number, rng)
@@ -73,12 +80,14 @@ def play(world: World, routers: Sequence[Routing], seed: int) -> Played:
         steps = list(
             zip(cuts.tolist(), [*cuts[1:].tolist(), len(ticks)], ticks[cuts].tolist(), strict=False)
         )
-        for router, buffers, routed in zip(routers, all_buffers, played.routed, strict=True):
+        for router, buffers, routed, stated in zip(
+            routers, all_buffers, played.routed, played.stated, strict=True
+        ):
             for start, end, now in steps:
                 if arrived := _prepare(buffers, day, start, end, now):
                     router.learn(buffers.arrived[:arrived], buffers.arrived_outcomes[:arrived])
                 router.decide(buffers.payments[: end - start], buffers.options[: end - start])
-                _send(buffers, day, start, end, routed[number])
+                _send(buffers, day, start, end, routed[number], stated[number])
     played.shares.extend(
         buffers.counts[2:] / max(buffers.counts[2:].sum(), 1) for buffers in all_buffers
     )
@@ -146,13 +155,14 @@ def _prepare(buffers: _Buffers, day: Day, start: int, end: int, now: float) -> i
 
 
 @kernel
-def _send(buffers: _Buffers, day: Day, start: int, end: int, routed: Array) -> None:
+def _send(buffers: _Buffers, day: Day, start: int, end: int, routed: Array, stated: Array) -> None:
     for i in range(start, end):
         payment = buffers.payments[i - start]
         chosen = 0
         while buffers.acquirers[chosen] != payment.advised:
             chosen += 1
         routed[day.segment[i]] += day.rates[i, chosen]
+        stated[day.segment[i]] += payment.rate
         buffers.counts[2 + chosen] += 1
         buffers.waiting[buffers.counts[0]] = payment
         outcome = buffers.outcomes[buffers.counts[0]]

@@ -28,11 +28,9 @@ from authroute.strategies.adaptive.posterior import Posterior, fisher_informatio
 
 _UCB_SCALE = 1.35
 _LASTING_HORIZON = 0.6
-_DRIFT_HORIZON = 0.12
-_SPELL_HORIZON = 0.01
-_DRIFT_BONUS = 1.3
+_DRIFT_HORIZON = 0.2
+_SPELL_HORIZON = 0.013
 _SIDE_BONUS = 0.4  # for terms outside the chains
-_COMMON_SHARE = 0.8
 _FLIGHT_WEIGHT = 1.5
 _TEMPERATURE = 0.003  # in log-odds: only near ties are split
 _LEAST_TROUBLE = 0.2  # a lower chance of trouble is ignored
@@ -122,14 +120,14 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
         traffic = information * level.traffic * level.volume_weight
         v = fit.v[LASTING]
         shrinkage = 1 / (1 + v * (cell.weight[LASTING] + coming))
-        common = _COMMON_SHARE * min(fit.common_variance[LASTING], v)
+        common = min(fit.common_variance[LASTING], v)
         lasting = shrinkage * (v + shrinkage * common)
         gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
         resolvable += (passed if level.is_chained else _SIDE_BONUS) * gain
         if level.spans > DRIFT:
             drift = fit.v[DRIFT] / (1 + fit.v[DRIFT] * (cell.weight[DRIFT] + coming))
             horizon = _DRIFT_HORIZON if level.is_chained else _SPELL_HORIZON
-            resolvable += _DRIFT_BONUS * drift * _log1p(drift * traffic * horizon)
+            resolvable += drift * _log1p(drift * traffic * horizon)
         passed = passed * shrinkage * shrinkage if level.is_nested else 1.0
     return resolvable
 

@@ -65,6 +65,7 @@ from authroute.strategies.adaptive.scratch import one_record
 from authroute.strategies.adaptive.search.interactions import (
     count_attributes,
     score_candidates,
+    warm_start,
 )
 from authroute.strategies.adaptive.search.subsample import admit_to_subsample
 from authroute.strategies.adaptive.terms import ROOT_KEY
@@ -210,6 +211,7 @@ def _learn_one(
 
     # Predict the outcome, as a route would have.
     path = touch_path(model, payment, outcome.acquirer, is_late, scratch.path, buffer)
+    warm_start(model, learner.candidates, path, buffer)
     gather(model, now, path, buffer)
     estimate(model.plan.rows, path, posterior)
     read_replies(model.replies, path.acquirers[:1], now, reply_counts, buffer)
@@ -282,6 +284,7 @@ def _learn_one(
                 learner.candidates,
                 path.values,
                 path.acquirers[0],
+                path.levels[0].volume_weight,
                 weight,
                 sample_weight * residual,
             )

@@ -41,7 +41,6 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.lookup import MAX_LEVELS, Path, is_probe, sums_of
 from authroute.strategies.adaptive.posterior import Posterior
 
-_FILLING = 1.4  # a drift is forgotten this much faster than its variance alone would have it
 _MAKING_UP = 2.0  # 1 in theory, but false failures also make the drifts livelier
 _LEAST_SENSITIVITY = 1e-3
 
@@ -130,7 +129,7 @@ def update(
                     posterior, sensitivities, index, arm, DRIFT, weight, residual
                 )
                 amounts.drift_weight = drift_weight
-                amounts.drift_fill = _FILLING * drift_weight * (term.v[DRIFT] + term.c[DRIFT])
+                amounts.drift_fill = drift_weight * (term.v[DRIFT] + term.c[DRIFT])
             row = touch_cell(evidence.table, level.node, path.acquirers[arm]) if arm else level.used
             add_at(evidence, row, now, buffer)
         _clear(amounts)

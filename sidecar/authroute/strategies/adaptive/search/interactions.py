@@ -11,21 +11,23 @@ Where the interaction means nothing, G / sqrt(I) is a standard normal. candidate
 
 import numpy as np
 
-from authroute.arrays.decaying_sums import add
+from authroute.arrays.decaying_sums import accumulate, add
+from authroute.arrays.hashing import mix
 from authroute.arrays.jit import kernel
-from authroute.arrays.table import Table, find_node, touch_node
+from authroute.arrays.table import Table, find_node, touch_cell, touch_node
 from authroute.arrays.types import Array, Record
 from authroute.strategies.adaptive.features import Feature
 from authroute.strategies.adaptive.layout import (
     BUCKET_BITS,
+    SEARCH_MEMORY,
     Learner,
     Model,
+    as_evidence,
     as_term_stats,
 )
-from authroute.strategies.adaptive.lookup import attribute_id, attribute_key, combined
+from authroute.strategies.adaptive.lookup import Path, attribute_id, attribute_key, combined
 
 _SIGHTINGS_FOR_A_LEVEL = 5
-_MEAN_GAIN = 0.2
 _VARIANCE = 0.022  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
 _CHALLENGE = 0.7  # the share of a stranger's weight that a bucket loses
@@ -58,19 +60,16 @@ def score_candidates(
     candidates: Table,
     values: Array,
     acquirer: np.uint64,
+    volume_weight: float,
     weight: float,
     residual: float,
 ) -> None:
     """Adds one outcome, with its weight w and residual r, to each candidate's test and bucket.
 
     Values that clash in a bucket wear down its owner, so the commonest of them holds it.
-
-    What an acquirer's latest residuals all share is taken out first, or any candidate would seem to
-    predict it.
     """
-    lane = acquirer % np.uint64(len(status.mean_residuals))
-    residual -= weight * status.mean_residuals[lane]
-    status.mean_residuals[lane] += _MEAN_GAIN * residual
+    deviation = 1 / volume_weight - status.crowding
+    status.crowding += deviation / min(status.outcomes + 1, SEARCH_MEMORY)
     is_retry = values[Feature.RETRY.value] > 0
     for row in range(1, candidates.header[0].used):
         candidate = candidates.rows[row]
@@ -91,6 +90,35 @@ def score_candidates(
             candidate.information += weight * guess * guess
             bucket.total += residual
             bucket.weight += weight
+
+
+@kernel
+def warm_start(model: Model, candidates: Table, path: Path, buffer: Array) -> None:
+    """Starts each new level of a found term from the search's buckets, which hold its past.
+
+    The buckets have no volume weights, so a shared level takes only 1 / crowding of them.
+    """
+    table = model.evidence.table
+    status = model.status.rows[1]
+    for level in path.levels:
+        term = model.plan.rows[level.term]
+        if (
+            not (term.is_found and level.is_updated)
+            or level.is_private
+            or table.rows[level.node].at
+        ):
+            continue
+        candidate = candidates.rows[find_node(candidates, mix(term.id, 0))]
+        share = 1 / max(status.crowding if level.is_shared else 1.0, 1.0)
+        for acquirer in path.acquirers:
+            digest = _digest(term, path.values, acquirer)
+            bucket = candidate.buckets[digest >> _BUCKET_SHIFT]
+            if bucket.owner == np.uint32(digest):
+                buffer[:] = 0
+                as_evidence(buffer).weight = share * bucket.weight
+                as_evidence(buffer).total = share * bucket.total
+                cell = touch_cell(table, level.node, acquirer)
+                accumulate(table.rows[cell], model.evidence.decay, status.now, buffer)
 
 
 @kernel
