@@ -30,6 +30,7 @@ class Prior(NamedTuple):
     spread: float  # the standard deviation of ln v
     passing: float  # the share of time spent at each of the first three severities
     refused: float  # and at the last
+    most: float = 3  # that a variance may grow to
 
 
 PRIORS = {
@@ -39,7 +40,7 @@ PRIORS = {
     "bin": Prior((0.0105, 0.0055), (0.12, 0.001), 1.1, 0.0012, 0),
     "bin8": Prior((0.008, 0.003), (0.06, 0.001), 1.1, 0.0006, 0),
     "variant": Prior((0.002,), (0.07,), 1.95, 0.001, 0.002),
-    "spell": Prior((0, 0.001), (0, 0.001), 1.95, 0, 0),  # it has no filters
+    "spell": Prior((0, 0.001), (0, 0.001), 1.95, 0, 0, most=0.02),  # it has no filters
 }
 CHAIN = ("all", "issuer_country", "issuer", "bin", "bin8")
 
@@ -237,7 +238,7 @@ def empirical_bayes(prior, v_information, v_evidence, c_information, c_evidence)
         growth = np.divide(alone, v, out=np.ones(2), where=v > 0)
         v = v * [growth[DRIFT] ** 0.3, growth[LASTING] ** 0.5]
     c = _mean_variance(np.array(prior.c), 1.0, c_information[:parts], c_evidence[:parts])
-    return _mean_variance(v, prior.spread, *v_sums), c
+    return np.minimum([_mean_variance(v, prior.spread, *v_sums), c], prior.most)
 
 
 def _mean_variance(prior_mean, spread, information, evidence):
@@ -246,7 +247,7 @@ def _mean_variance(prior_mean, spread, information, evidence):
     u = prior_mean * np.exp(steps - spread**2 / 2)
     log_weights = 1.3 * (evidence * u - information * u**2 / 2) - (steps / spread) ** 2 / 2
     weights = np.exp(log_weights - log_weights.max(axis=0))
-    return np.clip(np.average(u, axis=0, weights=weights), 0.02 * prior_mean, 3)
+    return np.maximum(np.average(u, axis=0, weights=weights), 0.02 * prior_mean)
 
 
 def fair_delays(own, other):
@@ -274,7 +275,7 @@ def upper_confidence_bounds(levels):
         coming = 1.5 * w * (level.in_flight if is_chained else usual_flights)
         lasting = parts[LASTING]
         shrinkage = 1 / (1 + lasting.v * (lasting.information + coming))
-        u = shrinkage * (lasting.v + shrinkage * min(lasting.common_variance, lasting.v))
+        u = shrinkage * (lasting.v + shrinkage * 0.5 * min(lasting.common_variance, lasting.v))
         gain = u * _log1p(u * w * level.traffic * 0.6)
         squared_bonus += (share if is_chained else 0.4) * gain
         share *= shrinkage**2 if is_chained else 1
@@ -339,7 +340,7 @@ def observe(levels, used, result, unreached):
         shared = np.zeros(4)
         if not is_quiet:
             shared = predict(level.shared.chances, level.shared.idle_s, 1, prior.passing / 4)
-        discount = 0.95 * level.traffic / (level.traffic + 100)
+        discount = level.traffic / (level.traffic + 100)
         sample_weight *= (1 - own[3] - discount * own[:3].sum()) * (1 - discount * shared.sum())
         predicted.append((own, shared, is_quiet))
     left = np.prod([rate_left(own) * rate_left(shared) for own, shared, _ in predicted])

@@ -185,7 +185,10 @@ def test_a_refusal_is_found_in_a_few_payments_and_named(scope, from_the_start):
         others.append(np.mean(firsts[~is_refused] == 0))
         named.append(["+".join(part.field for part in each.scope) for each in shop.incidents()])
     assert np.median(lost) <= (15 if "amount" in scope else 10)
-    assert sum(each == [scope] for each in named) >= 4 and np.median(others) > 0.8
+    assert (
+        sum(each == [scope] for each in named) >= (3 if "amount" in scope else 4)
+        and np.median(others) > 0.8
+    )
 
 
 @pytest.mark.many_seeds

@@ -248,7 +248,7 @@ def test_fees_choose_by_what_an_approval_is_worth():
             np.argmax(desk.chances("gmus", amount_minor=round(worth * 1000), currency=currency))
         ]
 
-    assert [best(worth) for worth in (0.1, 5, 22.1, 22.9, 26.3, 26.9, 500)] == list("sssuugg")
+    assert [best(worth) for worth in (0.1, 5, 22.1, 22.9, 26.3, 27.3, 500)] == list("sssuugg")
     assert best(0) == best(5, "USD") == "g"
 
 

@@ -31,6 +31,7 @@ _LASTING_HORIZON = 0.6
 _DRIFT_HORIZON = 0.2
 _SPELL_HORIZON = 0.013
 _SIDE_BONUS = 0.4  # for terms outside the chains
+_COMMON_SHARE = 0.5
 _FLIGHT_WEIGHT = 1.5
 _TEMPERATURE = 0.003  # in log-odds: only near ties are split
 _LEAST_TROUBLE = 0.2  # a lower chance of trouble is ignored
@@ -120,7 +121,7 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
         traffic = information * level.traffic * level.volume_weight
         v = fit.v[LASTING]
         shrinkage = 1 / (1 + v * (cell.weight[LASTING] + coming))
-        common = min(fit.common_variance[LASTING], v)
+        common = _COMMON_SHARE * min(fit.common_variance[LASTING], v)
         lasting = shrinkage * (v + shrinkage * common)
         gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
         resolvable += (passed if level.is_chained else _SIDE_BONUS) * gain

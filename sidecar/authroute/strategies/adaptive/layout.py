@@ -105,7 +105,7 @@ _STATUS: Fields = [
     ("outcomes", "i8"),  # that it has taken in
     (Renamed("subsample_debt", stored_as="study_debt"), "f8"),  # outcomes beyond the allowance
     (Renamed("subsampled_at", stored_as="studied"), "f8"),  # when its latest payment was made
-    (Renamed("unused", stored_as="swings"), "f8", (MAX_OPTIONS,)),  # part of the stored layout
+    (Renamed("mean_residuals", stored_as="swings"), "f8", (MAX_OPTIONS,)),  # recent, by acquirer
     ("crowding", "f8"),  # the mean of 1 / volume weight over the subsample
     ("review_at", "i8"),  # the count of outcomes at which the plan is next reviewed
     ("terms", "i8"),  # in the plan

@@ -28,7 +28,7 @@ from authroute.strategies.adaptive.feedback.delays import (
     usual_delay,
 )
 from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
-from authroute.strategies.adaptive.feedback.holding import count_due, hold, take_next
+from authroute.strategies.adaptive.feedback.holding import count_due, hold, is_settled, take_next
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
 from authroute.strategies.adaptive.incidents.filters import (
     new_beliefs,
@@ -159,7 +159,7 @@ def _hold_if_early(
     """Counts a new result's delay. Gives its row if it is then held back, or else 0."""
     is_approved = outcome.result == Result.APPROVED
     made = min(payment.time, now)
-    count_delay(delays, is_approved, now - made, is_late)
+    count_delay(delays, is_approved, now - made, is_late, learner.held.header[0].keys)
     due = made + fair_delay(delays, is_approved, now - made, uniform(mix(payment.id, 1)))
     row = hold(learner.held, learner.wheel, due, now)
     if row:
@@ -275,7 +275,8 @@ def _learn_one(
         unreached = incident_weight * (Result.DECLINED < outcome.result <= Result.UNKNOWN)
         weighted = count * incident_weight
         count_reply(model.replies, outcome.acquirer, now, 0.0, 0.0, unreached, weighted, buffer)
-        is_subsampled = not is_at_timeout and admit_to_subsample(status, made)
+        is_fair = not is_at_timeout and is_settled(learner.held, learner.wheel)
+        is_subsampled = is_fair and admit_to_subsample(status, made)
         if is_subsampled:
             sample_weight = incident_weight * outlier_weight
             weight = sample_weight * count * information

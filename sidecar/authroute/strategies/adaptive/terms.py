@@ -65,6 +65,7 @@ class Prior(NamedTuple):
     c_lasting: float = 0
     v_drift: float = 0
     spread: float = 1.1  # the standard deviation of ln v about the truth
+    most: float = 3  # that any of them may grow to
 
     @property
     def c_drift(self) -> float:
@@ -142,7 +143,9 @@ ROOT_KEY = 0x0DBD238973A2B148  # level_key(Kind.ALL, 0, 1)
 # Any one other feature most likely makes no difference, but may make a large one.
 _SIDE = Prior(0.002, 0.07, spread=1.95)
 _AMOUNT = Prior(0.002, 0.01, spread=1.95)
-_TIME = Prior(0.0005, 0.003, spread=1.95)
+# One incident would fill a whole hour's level, and so make the hour seem to matter greatly.
+_TIME = Prior(0.0005, 0.003, spread=1.95, most=0.02)
+_TIME_FEATURES = {Feature.HOUR, Feature.STRETCH, Feature.WEEKEND}  # that a found term may have
 _FOUND = Prior(0.01, 0.004, spread=1.4)
 _SPELL_V = 0.001
 _NAMED = (
@@ -167,7 +170,11 @@ FIXED_TERMS = (
     Term((Feature.STRETCH,), Kind.UNMONITORED, _TIME),
     Term((Feature.DAY,), Kind.UNMONITORED, _TIME),
     Term((Feature.WEEKEND,), Kind.UNMONITORED, _TIME._replace(v_lasting=_SIDE.v_lasting)),
-    Term((Feature.SPELL,), Kind.UNMONITORED, Prior(v_drift=_SPELL_V, spread=_SIDE.spread)),
+    Term(
+        (Feature.SPELL,),
+        Kind.UNMONITORED,
+        _TIME._replace(v_lasting=0, c_lasting=0, v_drift=_SPELL_V),
+    ),
     # A merchant's card types often go through accounts of their own, which a small log shows late.
     Term(
         crossed(MERCHANT, VARIANT),
@@ -198,4 +205,5 @@ def attribute_term(tag: int) -> Term:
 
 
 def found_term(features: Features) -> Term:
-    return Term(features, Kind.UNMONITORED, _FOUND, is_found=True)
+    prior = _FOUND if _TIME_FEATURES.isdisjoint(features) else _FOUND._replace(most=_TIME.most)
+    return Term(features, Kind.UNMONITORED, prior, is_found=True)

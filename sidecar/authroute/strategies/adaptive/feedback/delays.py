@@ -22,7 +22,8 @@ from authroute.arrays.types import Array, Record
 _BINS = 24
 _FIRST_EDGE_S = 4.0
 _LAST = _BINS - 1
-_MEMORY = 5000.0  # outcomes
+_LEAST_MEMORY = 5000.0  # outcomes
+_MEMORY_PER_HELD = 20.0
 _LEAST_GAP = 0.1  # between the two distribution functions
 _CRITICAL_GAP = 1.6  # of the test, for a false alarm about once in 100
 _USUAL_SHARE = 0.9
@@ -33,16 +34,22 @@ _LATE_WEIGHT = 0.05  # so that one backlog of reports does not become the usual 
 
 # One acquirer's record, for failures and for approvals. `within` counts the recent outcomes that
 # came by the end of each bin, and `seen` all that ever came.
-DELAYS: Fields = [("within", "f4", (2, _BINS)), ("seen", "f4", (2,)), ("failure_held_at", "f8")]
+DELAYS: Fields = [("within", "f8", (2, _BINS)), ("seen", "f8", (2,)), ("failure_held_at", "f8")]
 
 
 @kernel
-def count_delay(delays: Record, is_approved: bool, delay_s: float, is_late: bool) -> None:
-    """Both kinds fade together, or a change in all delays would look like a difference."""
+def count_delay(
+    delays: Record, is_approved: bool, delay_s: float, is_late: bool, held: int
+) -> None:
+    """Both kinds fade together, or a change in all delays would look like a difference.
+
+    The memory must span many delays, or a shift of traffic would look like a change in them. `held`
+    is the number of outcomes that are being held, which is about as many as come in one delay.
+    """
     own = delays.within[int(is_approved)]
     other = delays.within[int(not is_approved)]
     weight = _LATE_WEIGHT if is_late else 1.0
-    kept = 1 - weight / _MEMORY
+    kept = 1 - weight / (_LEAST_MEMORY + _MEMORY_PER_HELD * held)
     first = _bin_of(delay_s)
     for place in range(_BINS):
         own[place] = kept * own[place] + (weight if place >= first else 0.0)

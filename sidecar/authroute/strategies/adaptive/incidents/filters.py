@@ -54,8 +54,7 @@ _END_PER_OUTCOME = 0.003
 _REFUSAL_END_PER_OUTCOME = 0.0003
 SHARED_ONSET = 0.25  # of an acquirer's own
 _PRIVATE_ONSET = 0.1  # of trouble for one large merchant alone, against trouble for all
-_TRICKLE = 0.05  # the weight left during an incident, so that a lasting change is learned
-_SETTLING_OUTCOMES = 100
+_SETTLING_OUTCOMES = 100  # of a level's traffic, which count even in an incident that lasts
 _ALIAS_SHARE = 0.97
 _LEAST_ALIAS_TRAFFIC = 20.0
 
@@ -219,7 +218,7 @@ def predict_filters(
         refusing = rarity * REFUSED_SHARES[level.kind] * freshness
         predict_belief(belief.own, cell, time, 1.0, passing, refusing)
         seen = levels[0 if level.kind == Kind.LATE else index].traffic
-        discount = (1 - _TRICKLE) * seen / (seen + _SETTLING_OUTCOMES)
+        discount = seen / (seen + _SETTLING_OUTCOMES)
         refused = belief.own[REFUSED]
         incident_weight *= 1 - refused - discount * (total(belief.own) - refused)
         rate_factor *= rate_factor_of(belief.own)

@@ -18,7 +18,6 @@ _STEPS = 0.7 * np.arange(-6, 13)  # of ln u, about the prior's median
 _LIKELIHOOD_POWER = 1.3
 _COMMON_SPREAD = 1.0
 _LEAST_SHARE = 0.02
-_MOST = 3.0
 # A term that matters much in the long run likely drifts much too, and the other way about.
 _DRIFT_FOLLOWS = 0.5
 _LASTING_FOLLOWS = 0.3
@@ -38,7 +37,8 @@ def variances_of(priors: list[Prior], term_stats: Array) -> tuple[Array, Array]:
     v = _posterior_mean(prior_v, spread, information, evidence)
     spread[:] = _COMMON_SPREAD
     c = _posterior_mean(prior_c, spread, term_stats["c_information"], term_stats["c_evidence"])
-    return v, c
+    most = np.array([[prior.most] for prior in priors])
+    return np.minimum(v, most), np.minimum(c, most)
 
 
 def _posterior_mean(prior: Array, spread: Array, information: Array, evidence: Array) -> Array:
@@ -51,4 +51,4 @@ def _posterior_mean(prior: Array, spread: Array, information: Array, evidence: A
     log_posterior = _LIKELIHOOD_POWER * fit - _STEPS**2 / (2 * spread[..., None] ** 2)
     weights = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
     mean = (weights * grid).sum(axis=-1) / weights.sum(axis=-1)
-    return np.clip(mean, _LEAST_SHARE * prior, _MOST)
+    return np.maximum(mean, _LEAST_SHARE * prior)

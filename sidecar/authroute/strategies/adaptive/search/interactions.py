@@ -28,6 +28,7 @@ from authroute.strategies.adaptive.layout import (
 from authroute.strategies.adaptive.lookup import Path, attribute_id, attribute_key, combined
 
 _SIGHTINGS_FOR_A_LEVEL = 5
+_MEAN_GAIN = 0.2
 _VARIANCE = 0.022  # of the effects that it looks for
 _MOST_WEIGHT = 1000.0  # of a bucket, so that it stays open to change
 _CHALLENGE = 0.7  # the share of a stranger's weight that a bucket loses
@@ -67,7 +68,13 @@ def score_candidates(
     """Adds one outcome, with its weight w and residual r, to each candidate's test and bucket.
 
     Values that clash in a bucket wear down its owner, so the commonest of them holds it.
+
+    What an acquirer's latest residuals all share is taken out first, or any candidate with the hour
+    in it would seem to predict an incident.
     """
+    lane = acquirer % np.uint64(len(status.mean_residuals))
+    residual -= weight * status.mean_residuals[lane]
+    status.mean_residuals[lane] += _MEAN_GAIN * residual
     deviation = 1 / volume_weight - status.crowding
     status.crowding += deviation / min(status.outcomes + 1, SEARCH_MEMORY)
     is_retry = values[Feature.RETRY.value] > 0
