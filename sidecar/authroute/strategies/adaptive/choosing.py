@@ -26,12 +26,12 @@ from authroute.strategies.adaptive.layout import DRIFT, LASTING
 from authroute.strategies.adaptive.lookup import Path
 from authroute.strategies.adaptive.posterior import Posterior, fisher_information, rate_of
 
-_UCB_SCALE = 1.35
+_UCB_SCALE = 1.2
 _LASTING_HORIZON = 0.6
 _DRIFT_HORIZON = 0.2
 _SPELL_HORIZON = 0.013
 _SIDE_BONUS = 0.4  # for terms outside the chains
-_COMMON_SHARE = 0.5
+_COMMON_SHARE = 0.8
 _FLIGHT_WEIGHT = 1.5
 _TEMPERATURE = 0.003  # in log-odds: only near ties are split
 _LEAST_TROUBLE = 0.2  # a lower chance of trouble is ignored
@@ -95,7 +95,9 @@ def choose(
             could_lead = _worth(option, tested) + option.bonus > rival + candidates[leader].bonus
             root = path.cells[0, arm]
             if could_lead and not silence_penalty(reply_counts[arm], root, reply_share):
-                chance = probe_chance(rows, path, arm, information)
+                chance = probe_chance(
+                    rows, path, arm, information, (best - score.value) / _PROBING_GAP
+                )
                 _probe(arm, max(chance, _SHARED_PROBING * shared.trouble), candidates)
 
 

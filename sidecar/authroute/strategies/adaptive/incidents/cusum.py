@@ -25,10 +25,11 @@ _LEADER_DECAY = 0.05  # lost with each outcome once it does lead
 
 
 @kernel
-def probe_chance(rows: Array, path: Path, arm: int, information: float) -> float:
+def probe_chance(rows: Array, path: Path, arm: int, information: float, cost: float) -> float:
     """Gives an arm's chance of a try: odds of PRIOR_ODDS exp(cusum), less for tries in flight.
 
-    The statistic is the highest on the path.
+    The statistic is the highest on the path. `cost` is what a try loses, in units of a usual gap.
+    A dearer one is made less often, by the square-root rule for the time between inspections.
     """
     cusum = 0.0
     in_flight = path.cells[0, arm].in_flight
@@ -37,7 +38,7 @@ def probe_chance(rows: Array, path: Path, arm: int, information: float) -> float
         if path.levels[index].is_chained and rows[cell.row].cusum > cusum:
             cusum = rows[cell.row].cusum
             in_flight = cell.in_flight
-    odds = _PRIOR_ODDS * math.exp(cusum)
+    odds = _PRIOR_ODDS * math.exp(cusum) / math.sqrt(max(cost, 1.0))
     return odds / (1 + odds + 0.1 * information * in_flight * odds)
 
 
