@@ -260,7 +260,7 @@ def fair_delays(own, other):
 
 
 def upper_confidence_bounds(levels):
-    """The rate at eta + 1.2 sqrt(sum(u ln(1 + u w traffic horizon))), as in UCB.
+    """The rate at eta + 1.3 sqrt(sum(u ln(1 + u w traffic horizon))), as in UCB.
 
     Each u is a variance that is left once the payments in flight are counted as outcomes.
     """
@@ -282,7 +282,7 @@ def upper_confidence_bounds(levels):
         if len(parts) > DRIFT:
             u = 1 / (1 / parts[DRIFT].v + parts[DRIFT].information + coming)
             squared_bonus += u * _log1p(u * w * level.traffic * (0.2 if is_chained else 0.013))
-    return mean_rate(eta + 1.2 * np.sqrt(squared_bonus), variance.mean())
+    return mean_rate(eta + 1.3 * np.sqrt(squared_bonus), variance.mean())
 
 
 def _log1p(x):

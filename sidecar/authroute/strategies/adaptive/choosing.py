@@ -26,7 +26,7 @@ from authroute.strategies.adaptive.layout import DRIFT, LASTING
 from authroute.strategies.adaptive.lookup import Path
 from authroute.strategies.adaptive.posterior import Posterior, fisher_information, rate_of
 
-_UCB_SCALE = 1.2
+_UCB_SCALE = 1.3
 _LASTING_HORIZON = 0.6
 _DRIFT_HORIZON = 0.2
 _SPELL_HORIZON = 0.013
