@@ -13,7 +13,7 @@ from tests.harness import APPROVED, DECLINED, outcome, request, run
 CARD = "4000056655665556"
 
 
-def play(sidecar, rate_of, batches, size=100):
+def play(sidecar, rate_of, batches, size=100, card=lambda rng: {}):
     """Payments of ten shops, some in dollars and some with a wallet."""
     rng = random.Random(1)
     for _ in range(batches):
@@ -25,6 +25,7 @@ def play(sidecar, rate_of, batches, size=100):
                     "Pay With": rng.choice(["Apple Pay", "card"]),
                     "mcc": rng.choice("123"),
                 },
+                **card(rng),
             )
             for _ in range(size)
         ]
@@ -71,6 +72,28 @@ def test_an_incident_names_its_place(sidecar, is_refused, scope, where):
     found = [(each.acquirer, each.scope, each.where) for each in sidecar.stats().incidents]
     assert found == [("a", scope, where)]
     assert f"outage: a for {scope} {where}" in sidecar.ctl("stats").stdout
+
+
+@pytest.mark.parametrize(("rate", "severity"), [(0, "outage"), (0.3, "brownout")])
+def test_an_issuer_that_fails_at_every_acquirer_is_named(sidecar, rate, severity):
+    def card(rng):
+        number = rng.randrange(48)
+        country = ["DE", "US"][number % 2]
+        return {
+            "issuer_country": country,
+            "issuer": f"bank-{number % 12}",
+            "bin": f"4111{number:02}",
+        }
+
+    def usual(payment, acquirer):
+        return 0.92 if acquirer == "a" else 0.85
+
+    play(sidecar, usual, 40, card=card)
+    play(sidecar, lambda p, a: rate if p.issuer == "bank-5" else usual(p, a), 40, 20, card)
+    found = [(each.acquirer, each.scope, each.where) for each in sidecar.stats().incidents]
+    assert found == [("", "issuer", "bank-5")]
+    shown = " ".join(sidecar.ctl("stats").stdout.split())
+    assert f"{severity}: every acquirer for issuer bank-5" in shown and "issuer's side" in shown
 
 
 def test_they_are_masked_explained_and_exported(sidecar, tmp_path):

@@ -25,7 +25,7 @@ BY_STRATEGY = {
         "candidates#bde1ccc1",
         "delays#e5bfa37b",
         "held#b26329e5",
-        "wheel#2642f883",
+        "wheel#ca0c9309",
         "early-failures#a7aa5fee",
     ],
     "play-the-winner": ["keys#eb83edb2"],

@@ -229,16 +229,11 @@ def update(levels, used, is_approved, sample_weight, rarer):
 
 
 def empirical_bayes(prior, v_information, v_evidence, c_information, c_evidence):
-    """A term's v and c, given I and G for each. Its lasting and drifting v inform each other."""
+    """A term's v and c, given I and G for each."""
     parts = len(prior.v)
-    v = np.array(prior.v)
-    v_sums = v_information[:parts], v_evidence[:parts]
-    if parts == 2:
-        alone = _mean_variance(v, prior.spread, *v_sums)
-        growth = np.divide(alone, v, out=np.ones(2), where=v > 0)
-        v = v * [growth[DRIFT] ** 0.3, growth[LASTING] ** 0.5]
+    v = _mean_variance(np.array(prior.v), prior.spread, v_information[:parts], v_evidence[:parts])
     c = _mean_variance(np.array(prior.c), 1.0, c_information[:parts], c_evidence[:parts])
-    return np.minimum([_mean_variance(v, prior.spread, *v_sums), c], prior.most)
+    return np.minimum([v, c], prior.most)
 
 
 def _mean_variance(prior_mean, spread, information, evidence):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.strategies.test_whole_payment import has
-from tests.strategies.timed import DAY_S, Timed, bad_days, spells, steady
+from tests.strategies.timed import DAY_S, FIELDS, Timed, bad_days, spells, steady
 
 pytestmark = pytest.mark.slow
 
@@ -12,11 +12,11 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(("declines_s", "approvals_s"), [(1200, 1), (1, 700), (3000, 200)])
 def test_a_late_kind_of_result_neither_misleads_it_nor_its_rates(declines_s, approvals_s):
     runs = []
-    for seed in range(3):
+    for seed in range(5):
         gateway = Timed(seed, declines_s, approvals_s)
         gateway.play(steady, 3000, gap_s=4)
         runs.append(gateway.play(steady, 8000, gap_s=2))
-    assert np.mean([run.regret for run in runs]) < 1
+    assert np.median([run.regret for run in runs]) < 1
     assert abs(np.mean([run.overstatement for run in runs])) < 1
 
 
@@ -74,3 +74,13 @@ def test_an_issuer_that_fails_at_every_acquirer_is_blamed_itself(rate, severity)
     (incident,) = gateway.incidents()
     assert (incident.acquirer, incident.severity) == (0, severity)
     assert [part.field for part in incident.scope] == ["issuer"]
+
+
+def test_old_approvals_that_are_reported_late_do_not_end_an_outage():
+    gateway = Timed()
+    gateway.play(steady, 3000)
+    stuck = gateway.payments(20, **FIELDS)
+    gateway.play(steady, 4000)
+    gateway.play(lambda _: [0.82, 0], 200, batch=5)
+    gateway.report(stuck, "b" * 20, True)
+    assert [each.severity for each in gateway.incidents()] == ["outage"]

@@ -28,7 +28,7 @@ from authroute.strategies.adaptive.feedback.delays import (
     usual_delay,
 )
 from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
-from authroute.strategies.adaptive.feedback.holding import count_due, hold, is_settled, take_next
+from authroute.strategies.adaptive.feedback.holding import count_due, hold, take_next
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
 from authroute.strategies.adaptive.incidents.filters import (
     new_beliefs,
@@ -275,8 +275,7 @@ def _learn_one(
         unreached = incident_weight * (Result.DECLINED < outcome.result <= Result.UNKNOWN)
         weighted = count * incident_weight
         count_reply(model.replies, outcome.acquirer, now, 0.0, 0.0, unreached, weighted, buffer)
-        is_fair = not is_at_timeout and is_settled(learner.held, learner.wheel)
-        is_subsampled = is_fair and admit_to_subsample(status, made)
+        is_subsampled = not is_at_timeout and admit_to_subsample(status, made)
         if is_subsampled:
             sample_weight = incident_weight * outlier_weight
             weight = sample_weight * count * information

@@ -18,7 +18,6 @@ from authroute.payments.records import OUTCOME, PAYMENT
 MAX_HELD = 200_000  # any more are learned as they come
 _TICK_S = 10.0
 _SLOTS = 1024
-_SETTLING_TURNS = 5
 
 HELD: Fields = [
     ("payment", PAYMENT),
@@ -29,7 +28,6 @@ HELD: Fields = [
 WHEEL: Fields = [
     ("tick", "i8"),  # all earlier ticks are empty
     ("taken_at", "f8"),  # when an outcome last left
-    ("ever_held", "i8"),
     ("counts", "i4", (_SLOTS,)),
 ]
 
@@ -46,18 +44,8 @@ def hold(held: Table, wheel: Table, due: float, now: float) -> int:
     slot = tick % _SLOTS
     state.tick = first
     state.counts[slot] += 1
-    state.ever_held += 1
     mark_changed(wheel, 1)
     return touch_node(held, mix(1 + slot, state.counts[slot]))
-
-
-@kernel
-def is_settled(held: Table, wheel: Table) -> bool:
-    """Whether holding has gone on for several delays, if at all.
-
-    Until then the slowest results have yet to come, so the delays are underestimated.
-    """
-    return wheel.rows[1].ever_held >= _SETTLING_TURNS * held.header[0].keys
 
 
 @kernel

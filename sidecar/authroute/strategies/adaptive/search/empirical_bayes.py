@@ -11,16 +11,12 @@ Reference: Efron and Morris (1975), "Data analysis using Stein's estimator and i
 import numpy as np
 
 from authroute.arrays.types import Array
-from authroute.strategies.adaptive.layout import DRIFT, LASTING
 from authroute.strategies.adaptive.terms import Prior
 
 _STEPS = 0.7 * np.arange(-6, 13)  # of ln u, about the prior's median
 _LIKELIHOOD_POWER = 1.3
 _COMMON_SPREAD = 1.0
 _LEAST_SHARE = 0.02
-# A term that matters much in the long run likely drifts much too, and the other way about.
-_DRIFT_FOLLOWS = 0.5
-_LASTING_FOLLOWS = 0.3
 
 
 def variances_of(priors: list[Prior], term_stats: Array) -> tuple[Array, Array]:
@@ -28,13 +24,7 @@ def variances_of(priors: list[Prior], term_stats: Array) -> tuple[Array, Array]:
     prior_v = np.array([(prior.v_lasting, prior.v_drift) for prior in priors])
     prior_c = np.array([(prior.c_lasting, prior.c_drift) for prior in priors])
     spread = np.array([[prior.spread] for prior in priors])
-    information = term_stats["v_information"]
-    evidence = term_stats["v_evidence"]
-    alone = _posterior_mean(prior_v, spread, information, evidence)
-    growth = np.divide(alone, prior_v, out=np.ones_like(alone), where=prior_v > 0)
-    prior_v[:, DRIFT] *= growth[:, LASTING] ** _DRIFT_FOLLOWS
-    prior_v[:, LASTING] *= growth[:, DRIFT] ** _LASTING_FOLLOWS
-    v = _posterior_mean(prior_v, spread, information, evidence)
+    v = _posterior_mean(prior_v, spread, term_stats["v_information"], term_stats["v_evidence"])
     spread[:] = _COMMON_SPREAD
     c = _posterior_mean(prior_c, spread, term_stats["c_information"], term_stats["c_evidence"])
     most = np.array([[prior.most] for prior in priors])
