@@ -72,7 +72,6 @@ class Level:
     information: np.ndarray  # W [part, acquirer]
     total: np.ndarray  # S [part, acquirer]
     damping: np.ndarray  # F
-    in_flight: np.ndarray
     filters: list[Filter]  # one for each acquirer
     shared: Filter  # for trouble at all acquirers at once
 
@@ -124,7 +123,6 @@ def wait(levels, elapsed_s):
     for level in levels:
         memory_s = 4.5 * DAY_S if level.feature in CHAIN else 4 * 3600
         level.traffic *= np.exp(-elapsed_s / (3.3 * DAY_S))
-        level.in_flight *= np.exp(-elapsed_s / 600)
         level.information[LASTING] *= np.exp(-elapsed_s / (90 * DAY_S))
         level.total[LASTING] *= np.exp(-elapsed_s / (90 * DAY_S))
         level.information[DRIFT], level.total[DRIFT], level.damping = drifted(
@@ -257,7 +255,7 @@ def fair_delays(own, other):
 def upper_confidence_bounds(levels):
     """The rate at eta + 1.3 sqrt(sum(u ln(1 + u w traffic horizon))), as in UCB.
 
-    Each u is a variance that is left once the payments in flight are counted as outcomes.
+    Each u is what is left of a variance.
     """
     found = posteriors(levels)
     eta, variance = log_odds(levels)
@@ -266,16 +264,14 @@ def upper_confidence_bounds(levels):
     share = 1.0
     for level, parts in reversed(list(zip(levels, found, strict=True))):
         is_chained = level.feature in CHAIN
-        usual_flights = levels[0].in_flight * level.traffic / levels[0].traffic
-        coming = 1.5 * w * (level.in_flight if is_chained else usual_flights)
         lasting = parts[LASTING]
-        shrinkage = 1 / (1 + lasting.v * (lasting.information + coming))
+        shrinkage = 1 / (1 + lasting.v * lasting.information)
         u = shrinkage * (lasting.v + shrinkage * 0.8 * min(lasting.common_variance, lasting.v))
         gain = u * _log1p(u * w * level.traffic * 0.6)
         squared_bonus += (share if is_chained else 0.4) * gain
         share *= shrinkage**2 if is_chained else 1
         if len(parts) > DRIFT:
-            u = 1 / (1 / parts[DRIFT].v + parts[DRIFT].information + coming)
+            u = 1 / (1 / parts[DRIFT].v + parts[DRIFT].information)
             squared_bonus += u * _log1p(u * w * level.traffic * (0.2 if is_chained else 0.013))
     return mean_rate(eta + 1.3 * np.sqrt(squared_bonus), variance.mean())
 

@@ -221,7 +221,6 @@ class Pair:
         information[len(v) :] = 0
         total = information * self.rng.normal([[0.7], [0]], 0.5, (2, count))
         damping = information[DRIFT] * self.rng.uniform(0.002, 0.02, count)
-        in_flight = self.rng.uniform(0, 30, count)
         place, cells = self.places(feature)
         sums = self.rows["sums"]
         sums[place, TRAFFIC] = traffic
@@ -229,9 +228,8 @@ class Pair:
         sums[np.ix_(cells, INFORMATION)] = information.T
         sums[np.ix_(cells, TOTAL)] = total.T
         sums[cells, DAMPING] = damping
-        sums[cells, IN_FLIGHT] = in_flight
         filters = [reference.Filter() for _ in ACQUIRERS]
-        stored = traffic, information, total, damping, in_flight, filters, reference.Filter()
+        stored = traffic, information, total, damping, filters, reference.Filter()
         return reference.Level(feature, v, c, *stored)
 
 

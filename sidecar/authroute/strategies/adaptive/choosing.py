@@ -32,7 +32,6 @@ _DRIFT_HORIZON = 0.2
 _SPELL_HORIZON = 0.013
 _SIDE_BONUS = 0.4  # for terms outside the chains
 _COMMON_SHARE = 0.8
-_FLIGHT_WEIGHT = 1.5
 _TEMPERATURE = 0.003  # in log-odds: only near ties are split
 _LEAST_TROUBLE = 0.2  # a lower chance of trouble is ignored
 _PROBING = 0.6
@@ -106,7 +105,7 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
     """The variance that trying this arm could resolve, weighted by the traffic that would profit.
 
     It is the sum of u ln(1 + u w traffic horizon) over the levels, where u = v o is what is left of
-    a variance, with payments in flight counted as outcomes. That is the shape of a Gittins index.
+    a variance. That is the shape of a Gittins index.
     A level that is well known tells little of those above it, so their share is cut by its o^2.
     """
     resolvable = 0.0
@@ -117,18 +116,15 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
             continue
         cell = path.cells[index, arm]
         fit = posterior.levels[index]
-        usual_flights = path.cells[0, arm].in_flight * (1 - level.outside)
-        flights = cell.in_flight if level.is_chained else usual_flights
-        coming = _FLIGHT_WEIGHT * information * flights
         traffic = information * level.traffic * level.volume_weight
         v = fit.v[LASTING]
-        shrinkage = 1 / (1 + v * (cell.weight[LASTING] + coming))
+        shrinkage = 1 / (1 + v * cell.weight[LASTING])
         common = _COMMON_SHARE * min(fit.common_variance[LASTING], v)
         lasting = shrinkage * (v + shrinkage * common)
         gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
         resolvable += (passed if level.is_chained else _SIDE_BONUS) * gain
         if level.spans > DRIFT:
-            drift = fit.v[DRIFT] / (1 + fit.v[DRIFT] * (cell.weight[DRIFT] + coming))
+            drift = fit.v[DRIFT] / (1 + fit.v[DRIFT] * cell.weight[DRIFT])
             horizon = _DRIFT_HORIZON if level.is_chained else _SPELL_HORIZON
             resolvable += drift * _log1p(drift * traffic * horizon)
         passed = passed * shrinkage * shrinkage if level.is_nested else 1.0

@@ -354,7 +354,7 @@ def faded_sums(evidence: Sums, row: int, now: float, buffer: Array) -> Record:
 
 @kernel
 def is_probe(payment: Record) -> bool:
-    """Only probes are counted as in flight outside the chains, where the root's count stands in."""
+    """Outside the chains only probes are counted as in flight, to limit those of an incident."""
     return payment.chance < 0.5
 
 
