@@ -286,8 +286,8 @@ def test_an_early_result_is_held_as_long_as_the_reference_holds_it(seed):
     own, other = rng.lognormal(np.log([[30], [600]]), 0.6, (2, 300))
     record = np.zeros(1, delays.DELAYS)[0]
     for approval_s, failure_s in zip(own, other, strict=True):
-        delays.count_delay(record, True, approval_s, False)
-        delays.count_delay(record, False, failure_s, False)
+        delays.count_delay(record, True, approval_s, False, 0)
+        delays.count_delay(record, False, failure_s, False, 0)
     ages = [delays.fair_delay(record, True, each, rng.random()) for each in own]
     shares = 0.1, 0.5, 0.9
     expected = np.quantile(reference.fair_delays(own, other), shares)
