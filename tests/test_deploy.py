@@ -113,10 +113,9 @@ def test_the_default_limits_fit_the_manifests_memory():
     state = State(Config())
     parts = [*state.router.tables.by_name.values(), *state.rings().values()]
     arrays = sum(array.nbytes for part in parts for array in part)
-    pending = next(
-        table for name, table in state.router.tables.by_name.items() if "pending" in name
-    )
-    arrays -= sum(array.nbytes for array in pending) * (1 - 1 / ROWS_PER_KEY)  # it has no cells
+    for name, table in state.router.tables.by_name.items():
+        if "pending" in name or "/held#" in name:  # these have no cells
+            arrays -= sum(array.nbytes for array in table) * (1 - 1 / ROWS_PER_KEY)
     deployment = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))[1]
     (container,) = deployment["spec"]["template"]["spec"]["initContainers"]
     limit = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30

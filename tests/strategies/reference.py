@@ -108,6 +108,16 @@ def condition(information, total, v, c, mean_above=0.0, variance_above=0.0):
     return Posterior(mean, variance, shrinkage, own, common, common_variance, information, v)
 
 
+def heavy_tailed(posterior, c):
+    """New v and c, by one EM step for a Student-t prior with 3 degrees of freedom.
+
+    u' = (3 u + E[part^2]) / 4
+    """
+    p = posterior
+    own_squares = p.own**2 + p.v * p.shrinkage + (1 - p.shrinkage) ** 2 * p.common_variance
+    return (3 * p.v + own_squares.mean()) / 4, (3 * c + p.common**2 + p.common_variance) / 4
+
+
 def drifted(information, total, damping, elapsed_s, memory_s=4.5 * DAY_S):
     """The time step of a Kalman filter in information form, for an Ornstein-Uhlenbeck process.
 
@@ -143,6 +153,8 @@ def posteriors(levels):
             sums = level.information[part].copy(), level.total[part]  # as `update` changes it
             v = scale * level.v[part]
             c = scale * level.c[part]
+            if part == LASTING and level.feature in CHAIN:
+                v, c = heavy_tailed(condition(*sums, v, c, *above), c)
             parts.append(condition(*sums, v, c, *above))
         found.append(parts)
     return found

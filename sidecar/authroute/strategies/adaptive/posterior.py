@@ -26,15 +26,16 @@ import numpy as np
 from authroute.arrays.jit import kernel
 from authroute.arrays.types import Array
 from authroute.payments.fields import MAX_OPTIONS
-from authroute.strategies.adaptive.layout import BY_SPAN
+from authroute.strategies.adaptive.layout import BY_SPAN, LASTING
 from authroute.strategies.adaptive.lookup import MAX_LEVELS, Path
 
 PRIOR_LOG_ODDS = 1.0
+_TAIL = 0.25  # how far a level's own evidence may stretch its variances
 _LEAST_INFORMATION = 0.01
 
 _LEVEL = np.dtype(
     [
-        ("v", *BY_SPAN),  # as used here: scaled to the level
+        ("v", *BY_SPAN),  # as used here: scaled, and stretched
         ("common_variance", *BY_SPAN),  # K
         ("common_gradient", *BY_SPAN),  # C / c
     ]
@@ -80,6 +81,9 @@ def estimate(plan: Array, path: Path, posterior: Posterior) -> None:
             v = term.v[span] * level.scale
             c = term.c[span] * level.scale
             _condition(path, index, span, v, c, posterior)
+            if span == LASTING and level.is_chained:
+                v, c = _student_t_variances(posterior, index, arms, v, c)
+                _condition(path, index, span, v, c, posterior)
             for arm in range(arms if level.is_leaf else 0):
                 posterior.arms[arm].log_odds += posterior.cells[index, arm].effect[span]
                 posterior.arms[arm].variance += posterior.cells[index, arm].variance[span]
@@ -128,6 +132,26 @@ def _condition(path: Path, index: int, span: int, v: float, c: float, posterior:
             inherited = shrinkage * (1 - common_variance * shrinkage * sums.weight[span])
             parent = posterior.cells[index - 1, arm]
             cell.variance[span] += inherited * inherited * parent.variance[span]
+
+
+@kernel
+def _student_t_variances(
+    posterior: Posterior, index: int, arms: int, v: float, c: float
+) -> tuple[float, float]:
+    """One step of EM for a Student-t prior: a level that is far from the one above may go further.
+
+    v' = v + TAIL (E[own part^2] - v), and c likewise.
+    """
+    fit = posterior.levels[index]
+    common_variance = fit.common_variance[LASTING]
+    squares = 0.0
+    for arm in range(arms):
+        cell = posterior.cells[index, arm]
+        own = v * cell.gradient[LASTING]
+        learned = 1 - cell.shrinkage[LASTING]
+        squares += own * own + v * cell.shrinkage[LASTING] + learned * learned * common_variance
+    common = c * fit.common_gradient[LASTING]
+    return v + _TAIL * (squares / arms - v), c + _TAIL * (common * common + common_variance - c)
 
 
 @kernel
