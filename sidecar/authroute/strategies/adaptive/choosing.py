@@ -94,9 +94,8 @@ def choose(
             could_lead = _worth(option, tested) + option.bonus > rival + candidates[leader].bonus
             root = path.cells[0, arm]
             if could_lead and not silence_penalty(reply_counts[arm], root, reply_share):
-                chance = probe_chance(
-                    rows, path, arm, information, (best - score.value) / _PROBING_GAP
-                )
+                cost = (best - score.value) / _PROBING_GAP
+                chance = probe_chance(rows, path, arm, information, cost)
                 _probe(arm, max(chance, _SHARED_PROBING * shared.trouble), candidates)
 
 
@@ -114,17 +113,17 @@ def _resolvable_variance(path: Path, posterior: Posterior, arm: int, information
         level = path.levels[index]
         if not (level.spans and level.is_updated):
             continue
-        cell = path.cells[index, arm]
+        cell = posterior.cells[index, arm]
         fit = posterior.levels[index]
         traffic = information * level.traffic * level.volume_weight
         v = fit.v[LASTING]
-        shrinkage = 1 / (1 + v * cell.weight[LASTING])
+        shrinkage = cell.shrinkage[LASTING]
         common = _COMMON_SHARE * min(fit.common_variance[LASTING], v)
         lasting = shrinkage * (v + shrinkage * common)
         gain = lasting * _log1p(lasting * traffic * _LASTING_HORIZON)
         resolvable += (passed if level.is_chained else _SIDE_BONUS) * gain
         if level.spans > DRIFT:
-            drift = fit.v[DRIFT] / (1 + fit.v[DRIFT] * cell.weight[DRIFT])
+            drift = fit.v[DRIFT] * cell.shrinkage[DRIFT]
             horizon = _DRIFT_HORIZON if level.is_chained else _SPELL_HORIZON
             resolvable += drift * _log1p(drift * traffic * horizon)
         passed = passed * shrinkage * shrinkage if level.is_nested else 1.0
