@@ -304,8 +304,8 @@ def predict(chances, elapsed_s, outcomes=0, passing=0.0, refused=0.0):
     return chances * stays * (1 - ends) + shares * (1 - stays + 0.0002 * outcomes)
 
 
-def correct(chances, result, rate, unreached, others=1.0):
-    """The correction step, which is Bayes' rule.
+def likelihoods_of(result, rate, unreached, others):
+    """The chance of a result when healthy, and then at each severity.
 
     A healthy acquirer approves at `rate`, and cannot be reached for the share `unreached`. Other
     filters' incidents leave `others` of its rate.
@@ -316,6 +316,11 @@ def correct(chances, result, rate, unreached, others=1.0):
         likelihoods[-1] = likelihoods[0]
     else:
         likelihoods = rate * left if result == APPROVED else 1 - rate * left
+    return likelihoods
+
+
+def correct(chances, likelihoods):
+    """The correction step, which is Bayes' rule."""
     joint = likelihoods * [max(1 - chances.sum(), 1e-6), *chances]
     return joint[1:] / joint.sum()
 
@@ -328,7 +333,8 @@ def rate_left(chances):
 def observe(levels, used, result, unreached):
     """Runs every filter of a payment on its outcome, and returns the outcome's sample weight.
 
-    The filters are a factored approximation: each takes the others' incidents at their mean.
+    The filters are a factored approximation: each level takes the others' incidents at their mean.
+    Within a level, an acquirer's own filter is conditional on there being no shared trouble.
     """
     eta, variance = log_odds(levels)
     rate = min(logistic(eta[used] - np.sqrt(variance[used])), 0.985)
@@ -343,20 +349,23 @@ def observe(levels, used, result, unreached):
         shared = np.zeros(4)
         if not is_quiet:
             shared = predict(level.shared.chances, level.shared.idle_s, 1, prior.passing / 4)
+            # Shared trouble that has just ended leaves the acquirer well.
+            own[:3] *= min((1 - level.shared.chances.sum()) / (1 - shared.sum()), 1)
         discount = level.traffic / (level.traffic + 100)
         sample_weight *= (1 - own[3] - discount * own[:3].sum()) * (1 - discount * shared.sum())
-        predicted.append((own, shared, is_quiet))
-    left = np.prod([rate_left(own) * rate_left(shared) for own, shared, _ in predicted])
-    for level, (own, shared, is_quiet) in zip(levels, predicted, strict=True):
-        level.filters[used] = Filter(
-            correct(own, result, rate, unreached, left / rate_left(own)), 0
-        )
+        level_left = shared @ SEVERITIES + (1 - shared.sum()) * rate_left(own)
+        predicted.append((own, shared, is_quiet, level_left))
+    left = np.prod([level_left for *_, level_left in predicted])
+    for level, (own, shared, is_quiet, level_left) in zip(levels, predicted, strict=True):
+        likelihoods = likelihoods_of(result, rate, unreached, left / level_left)
+        level.filters[used] = Filter(correct(own, likelihoods), 0)
         if is_quiet:  # the shared filter only follows, at a quarter of the odds
             odds = level.filters[used].odds * [0.25, 0.25, 0.25, 0]
             level.shared = Filter(odds / (1 + odds.sum()), 0)
         else:
-            others = left / rate_left(shared) / (rate_left(own) if shared.sum() > 0.8 else 1)
-            level.shared = Filter(correct(shared, result, rate, unreached, others), 0)
+            # With no shared trouble, the acquirer may have its own.
+            likelihoods[0] = likelihoods @ [1 - own.sum(), *own]
+            level.shared = Filter(correct(shared, likelihoods), 0)
     return sample_weight
 
 

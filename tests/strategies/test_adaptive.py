@@ -135,6 +135,15 @@ def test_a_fall_at_every_acquirer_demotes_nobody():
     assert statistics.median(during) > 600 and statistics.median(after) > 425
 
 
+def test_traffic_moves_to_the_first_acquirer_that_recovers_from_a_shared_fall():
+    stayed = []
+    for seed in range(9):
+        desk = settled(seed)
+        desk.live({"a": 0.4, "b": 0.38}, 300, batch=4, **CARDS)
+        stayed.append(desk.live({"a": 0.4, "b": 0.85}, 600, batch=4, **CARDS).count("a"))
+    assert sum(count < 200 for count in stayed) >= 7
+
+
 def test_card_testing_on_one_bin_demotes_nobody():
     desk, others = settled(), ""
     for _ in range(100):

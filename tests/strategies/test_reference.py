@@ -135,7 +135,7 @@ def test_the_filter_is_the_sum_over_all_hidden_paths(seed):
         weights *= transition[paths[:, step], paths[:, step + 1]]
         weights *= likelihoods[result][paths[:, step + 1]]
         chances = reference.predict(chances, elapsed_s, 1, passing, refused)
-        chances = reference.correct(chances, result, rate, unreached)
+        chances = reference.correct(chances, reference.likelihoods_of(result, rate, unreached, 1))
     assert_allclose(chances, np.bincount(paths[:, -1], weights)[1:] / weights.sum())
 
 

@@ -12,12 +12,26 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(("declines_s", "approvals_s"), [(1200, 1), (1, 700), (3000, 200)])
 def test_a_late_kind_of_result_neither_misleads_it_nor_its_rates(declines_s, approvals_s):
     runs = []
-    for seed in range(5):
+    for seed in range(15):
         gateway = Timed(seed, declines_s, approvals_s)
         gateway.play(steady, 3000, gap_s=4)
         runs.append(gateway.play(steady, 8000, gap_s=2))
     assert np.median([run.regret for run in runs]) < 1
     assert abs(np.mean([run.overstatement for run in runs])) < 1
+
+
+def test_card_testing_at_one_merchant_does_not_hide_the_late_approvals_of_the_others():
+    def attacked(payments):
+        return np.where(has(payments, "merchant", "bully")[:, None], 0.01, steady(payments))
+
+    lost = []
+    for seed in range(5):
+        gateway = Timed(seed, approvals_s=700)
+        gateway.play(steady, 8000)
+        crowded = FIELDS | {"merchant": [*FIELDS["merchant"], *["bully"] * 60]}
+        rates = gateway.play(attacked, 12_000, gap_s=0.3, fields=crowded).chosen_rates
+        lost.append(0.87 - rates[rates > 0.01].mean())
+    assert np.mean(lost) < 0.01
 
 
 def down_for(*variants):
@@ -27,11 +41,11 @@ def down_for(*variants):
 @pytest.mark.parametrize("variants", [("amex",), ("amex", "mc", "visa")])
 def test_an_outage_is_found_long_before_late_approvals_would_show_it(variants):
     lost = []
-    for seed in range(3):
+    for seed in range(5):
         gateway = Timed(seed, approvals_s=700)
         gateway.play(steady, 8000)
         lost.append(np.sum(gateway.play(down_for(*variants), 600, batch=3).chosen_rates == 0))
-    assert np.median(lost) < 50
+    assert max(lost) < 70
 
 
 def test_only_results_that_differ_in_their_delay_are_held_and_none_is_lost():

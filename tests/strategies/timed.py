@@ -41,9 +41,9 @@ class Timed(Desk):
         self.medians_s = np.array([declines_s, approvals_s])
         self.waiting = self.payments(0), np.zeros(0, int), np.zeros(0, bool), np.zeros(0)
 
-    def play(self, world, count, gap_s=1.0, batch=20):
+    def play(self, world, count, gap_s=1.0, batch=20, fields=FIELDS):
         """`world` gives the rates of the acquirers a and b, for each payment."""
-        every = self.payments(count, **FIELDS)
+        every = self.payments(count, **fields)
         every["time"] = self.now + gap_s * np.arange(count)
         played = Played(every, np.zeros(count, int), np.broadcast_to(world(every), (count, 2)))
         for start in range(0, count, batch):

@@ -86,17 +86,23 @@ def choose(
     best = scores[leader].value
     tested = rate_of(posterior.arms[leader].log_odds + TESTED_LEAD, variance)
     rival = _worth(candidates[leader], rate_of(posterior.arms[leader].log_odds, variance))
+    least_chance = _SHARED_PROBING * shared.trouble  # any of them may be the first to recover
     for arm, option in enumerate(candidates):
         score = scores[arm]
-        if score.value < best < score.healthy_value:
-            _probe(arm, _chance_of_recovery(health[arm], score.healthy_value, best), candidates)
-        elif score.value < best and health[arm].trouble <= _LEAST_TROUBLE:
+        if score.value >= best:
+            continue
+        if score.healthy_value > best:
+            chance = _chance_of_recovery(health[arm], score.healthy_value, best)
+        else:
             could_lead = _worth(option, tested) + option.bonus > rival + candidates[leader].bonus
             root = path.cells[0, arm]
-            if could_lead and not silence_penalty(reply_counts[arm], root, reply_share):
+            if not could_lead or silence_penalty(reply_counts[arm], root, reply_share):
+                continue
+            chance = 0.0
+            if health[arm].trouble <= _LEAST_TROUBLE:
                 cost = (best - score.value) / _PROBING_GAP
                 chance = probe_chance(rows, path, arm, information, cost)
-                _probe(arm, max(chance, _SHARED_PROBING * shared.trouble), candidates)
+        _probe(arm, max(chance, least_chance), candidates)
 
 
 @kernel

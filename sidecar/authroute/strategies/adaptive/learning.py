@@ -3,7 +3,7 @@
 No step is given all the scratch: each gets only the parts that it reads and fills.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,11 @@ from authroute.strategies.adaptive.feedback.delays import (
     least_information,
     usual_delay,
 )
-from authroute.strategies.adaptive.feedback.early_failures import WATCH_S, raises_alarm
+from authroute.strategies.adaptive.feedback.early_failures import (
+    WATCH_S,
+    count_failure,
+    raises_alarm,
+)
 from authroute.strategies.adaptive.feedback.holding import count_due, hold, take_next
 from authroute.strategies.adaptive.incidents.cusum import update_cusum
 from authroute.strategies.adaptive.incidents.filters import (
@@ -49,18 +53,19 @@ from authroute.strategies.adaptive.layout import (
     new_buffer,
 )
 from authroute.strategies.adaptive.lookup import (
+    Path,
     gather,
-    look_ahead,
     new_path,
-    new_prefetch,
     touch_path,
 )
+from authroute.strategies.adaptive.notes import read_note, write_note
 from authroute.strategies.adaptive.posterior import (
     estimate,
     fisher_information,
     new_posterior,
     rate_of,
 )
+from authroute.strategies.adaptive.prefetch import look_ahead, new_prefetch
 from authroute.strategies.adaptive.scratch import one_record
 from authroute.strategies.adaptive.search.interactions import (
     count_attributes,
@@ -79,7 +84,27 @@ from authroute.strategies.adaptive.update import (
 _FRESH_S = 3600.0
 _LATE_S = 120.0  # beyond the usual delay
 _MOST_RELEASES = 16  # for each new outcome, which keeps a call short
-_LOG_STEPS = 2500
+
+
+class _Fit(NamedTuple):
+    """An outcome against the rate that was predicted for it."""
+
+    outcomes: float  # 1, unless it is imputed
+    rate: float
+    information: float
+    residual: float
+
+
+class _Timing(NamedTuple):
+    held: int  # the row in which it is now held, or 0
+    released: int  # the row in which it was held, or 0
+    usual_s: float  # the acquirer's usual delay
+    is_watched: bool  # by the alarm for held declines
+
+
+class _Weights(NamedTuple):
+    incident: float
+    outlier: float
 
 
 def new_scratch() -> Array:
@@ -180,130 +205,190 @@ def _learn_one(
     scratch: Record,
 ) -> None:
     """`released` is the row in which the outcome was held, or 0 if it has just come."""
-    rows = model.evidence.table.rows
-    status = model.status.rows[1]
-    now = status.now
-    made = min(payment.time, now)
-    posterior = scratch.posterior
-    reply_counts = scratch.reply_counts
-    beliefs = scratch.beliefs
-    buffer = scratch.buffer
-    count = outcome.imputed / WHOLE_FAILURE if outcome.imputed else 1.0
-    # What comes at a timeout only mends an imputation, and is no sample of anything.
-    is_at_timeout = count < 0 or outcome.result == Result.PENDING_EXPIRED
-    is_first_heard = not (outcome.note or payment.attempt or is_at_timeout)
-    is_approved = outcome.result == Result.APPROVED
-    if is_first_heard and not released:
-        count_attributes(model, learner, payment, buffer)
+    now = model.status.rows[1].now
+    if _is_first_heard(payment, outcome) and not released:
+        count_attributes(model, learner, payment, scratch.buffer)
 
-    # Hold it back, if results of the other kind take longer.
     delays = learner.delays.rows[touch_node(learner.delays, outcome.acquirer)]
     usual_s = usual_delay(delays)
     is_late = False
     held = 0
     if outcome.result < Result.PENDING and not released:
-        is_late = _is_late(model, outcome.acquirer, made + usual_s)
+        is_late = _is_late(model, outcome.acquirer, min(payment.time, now) + usual_s)
         if not outcome.note:
             held = _hold_if_early(learner, delays, payment, outcome, now, is_late)
-    if held and is_approved:
+    if held and outcome.result == Result.APPROVED:
         outcome.note = PLAIN_NOTE
         return
 
-    # Predict the outcome, as a route would have.
-    path = touch_path(model, payment, outcome.acquirer, is_late, scratch.path, buffer)
-    warm_start(model, learner.candidates, path, buffer)
-    gather(model, now, path, buffer)
-    estimate(model.plan.rows, path, posterior)
-    read_replies(model.replies, path.acquirers[:1], now, reply_counts, buffer)
-    estimated = posterior.arms[0]
-    replied = reply_counts[0]
+    path = touch_path(model, payment, outcome.acquirer, is_late, scratch.path, scratch.buffer)
+    warm_start(model, learner.candidates, path, scratch.buffer)
+    fit = _predict(model, path, outcome, scratch)
+    timing = _Timing(
+        held=held,
+        released=released,
+        usual_s=usual_s,
+        is_watched=abs(now - delays.failure_held_at) < WATCH_S and not released,
+    )
+    weights = _monitor(model, learner, path, payment, outcome, fit, timing, scratch)
+    if held:
+        heard = scratch.reply_counts[0].weighted
+        outcome.note = write_note(weights.incident, weights.outlier, heard)
+    else:
+        least = least_information(delays)
+        _update_estimates(model, learner, path, payment, outcome, fit, weights, least, scratch)
+
+
+@kernel
+def _predict(model: Model, path: Path, outcome: Record, scratch: Record) -> _Fit:
+    """Predicts the outcome as a route would have. Leaves the posterior and replies in `scratch`."""
+    now = model.status.rows[1].now
+    gather(model, now, path, scratch.buffer)
+    estimate(model.plan.rows, path, scratch.posterior)
+    read_replies(model.replies, path.acquirers[:1], now, scratch.reply_counts, scratch.buffer)
+    estimated = scratch.posterior.arms[0]
     rate = rate_of(estimated.log_odds, estimated.variance)
     information = fisher_information(rate)
     if outcome.result == Result.PENDING_EXPIRED:
         # Expiries may come in a run, after their approvals were weighed at too high a rate. To a
         # first order, weighing those again at the lower rate adds p^2 - p (1 - p) for each.
         information = max(information, rate * rate)
-    residual = count * (is_approved - rate)
+    count = outcome.imputed / WHOLE_FAILURE if outcome.imputed else 1.0
+    residual = count * ((outcome.result == Result.APPROVED) - rate)
+    return _Fit(count, rate, information, residual)
 
-    # Find its sample weights, and show it to the tests and the filters.
+
+@kernel
+def _monitor(
+    model: Model,
+    learner: Learner,
+    path: Path,
+    payment: Record,
+    outcome: Record,
+    fit: _Fit,
+    timing: _Timing,
+    scratch: Record,
+) -> _Weights:
+    """Shows the outcome to the tests and the filters, and gives its sample weights."""
+    rows = model.evidence.table.rows
+    now = model.status.rows[1].now
+    made = min(payment.time, now)
+    beliefs = scratch.beliefs
+    is_approved = outcome.result == Result.APPROVED
     freshness = exp_decay((now - made) / _FRESH_S)
     incident_weight, rate_factor = predict_filters(rows, path.levels, made, freshness, beliefs)
-    is_observed = not held or outcome.result > Result.DECLINED  # by the filters, now
-    if abs(now - delays.failure_held_at) < WATCH_S and not released:
-        is_own = held > 0 and outcome.acquirer == payment.advised and not payment.is_remote
-        if raises_alarm(learner.early, path.levels, outcome.acquirer, now, rate, is_own):
+    is_observed = not timing.held or outcome.result > Result.DECLINED  # by the filters, now
+    if timing.is_watched:
+        if timing.held and _was_in_flight(payment, outcome):
+            expected = fit.rate * rate_factor
+            count_failure(learner.early, path.levels, outcome.acquirer, beliefs, expected)
+        if raises_alarm(learner.early, path.levels, outcome.acquirer, now, fit.rate):
             is_observed = not is_approved or outcome.note > 0
-    if learner.held.rows[released].was_observed:
+    if learner.held.rows[timing.released].was_observed:
         is_observed = False
-        incident_weight = learner.held.rows[released].incident_weight
+        incident_weight = learner.held.rows[timing.released].incident_weight
     outlier_weight = 1.0
-    if is_first_heard and not held:
+    if timing.held:
+        learner.held.rows[timing.held].was_observed = is_observed
+        learner.held.rows[timing.held].incident_weight = incident_weight
+    elif _is_first_heard(payment, outcome):
         outlier_weight = outlier_weight_of(
-            rows, path.levels, beliefs, made, residual, count * information
+            rows, path.levels, beliefs, made, fit.residual, fit.outcomes * fit.information
         )
-        update_cusum(rows, path, posterior, is_approved, count * incident_weight, outlier_weight)
+        weighted = fit.outcomes * incident_weight
+        update_cusum(rows, path, scratch.posterior, is_approved, weighted, outlier_weight)
     if is_observed and _speaks_of_health(payment, outcome):
         update_filters(
             model,
             learner,
             path,
-            estimated,
-            replied,
+            scratch.posterior.arms[0],
+            scratch.reply_counts[0],
             beliefs,
             rate_factor,
             made,
-            usual_s,
+            timing.usual_s,
             outcome,
             scratch.ratios,
         )
-    if held:
-        learner.held.rows[held].was_observed = is_observed
-        learner.held.rows[held].incident_weight = incident_weight
-        outcome.note = _note(incident_weight, outlier_weight, replied.weighted)
-        return
+    return _Weights(incident_weight, outlier_weight)
 
+
+@kernel
+def _update_estimates(
+    model: Model,
+    learner: Learner,
+    path: Path,
+    payment: Record,
+    outcome: Record,
+    fit: _Fit,
+    weights: _Weights,
+    least: float,
+    scratch: Record,
+) -> None:
+    """Adds the outcome to the sums. `least` is the floor under its information."""
+    status = model.status.rows[1]
+    now = status.now
+    made = min(payment.time, now)
+    posterior = scratch.posterior
+    buffer = scratch.buffer
+    count = fit.outcomes
+    residual = fit.residual
+    incident_weight, outlier_weight = weights
     is_subsampled = False
-    heard = replied.weighted
+    heard = scratch.reply_counts[0].weighted
     if outcome.note:
         # A correction moves the totals from a failure to its new result, at the failure's weight.
-        incident_weight, outlier_weight, heard_then = _read_note(outcome.note)
+        incident_weight, outlier_weight, heard_then = read_note(outcome.note)
         since = max(heard - heard_then * exp_decay((now - made) / REPLIES_S), 0.0)
         count = 0.0 if outcome.may_learn else -1.0
-        residual = 1.0 * is_approved if outcome.may_learn else rate
-        residual *= remaining_influence(path, posterior, information * since)
+        residual = 1.0 * (outcome.result == Result.APPROVED) if outcome.may_learn else fit.rate
+        residual *= remaining_influence(path, posterior, fit.information * since)
     else:
         unreached = incident_weight * (Result.DECLINED < outcome.result <= Result.UNKNOWN)
         weighted = count * incident_weight
         count_reply(model.replies, outcome.acquirer, now, 0.0, 0.0, unreached, weighted, buffer)
-        is_subsampled = not is_at_timeout and admit_to_subsample(status, made)
+        is_subsampled = not _is_at_timeout(outcome) and admit_to_subsample(status, made)
         if is_subsampled:
             sample_weight = incident_weight * outlier_weight
-            weight = sample_weight * count * information
             score_candidates(
                 status,
                 learner.candidates,
                 path.values,
                 path.acquirers[0],
                 path.levels[0].volume_weight,
-                weight,
+                sample_weight * count * fit.information,
                 sample_weight * residual,
             )
-
-    was_in_flight = outcome.acquirer == payment.advised and not payment.is_remote
-    is_landing = was_in_flight and not (outcome.replaces or outcome.imputed)
     observation = Observation(
         count,
-        information,
-        least_information(delays),
+        fit.information,
+        least,
         residual,
         incident_weight,
         outlier_weight,
         now - made,
-        is_landing,
+        _was_in_flight(payment, outcome) and not (outcome.replaces or outcome.imputed),
         is_subsampled or outcome.note > 0,
     )
     update(model, path, posterior, payment, observation, scratch.sensitivities, buffer)
-    outcome.note = _note(incident_weight, outlier_weight, heard) if outcome.may_learn else 0
+    outcome.note = write_note(incident_weight, outlier_weight, heard) if outcome.may_learn else 0
+
+
+@kernel
+def _is_at_timeout(outcome: Record) -> bool:
+    """What comes at a timeout only mends an imputation, and is no sample of anything."""
+    return outcome.imputed < 0 or outcome.result == Result.PENDING_EXPIRED
+
+
+@kernel
+def _is_first_heard(payment: Record, outcome: Record) -> bool:
+    return not (outcome.note or payment.attempt or _is_at_timeout(outcome))
+
+
+@kernel
+def _was_in_flight(payment: Record, outcome: Record) -> bool:
+    return outcome.acquirer == payment.advised and not payment.is_remote
 
 
 @kernel
@@ -315,20 +400,3 @@ def _speaks_of_health(payment: Record, outcome: Record) -> bool:
     if first_heard >= Result.PENDING:  # a shopper who leaves is no fault of the acquirer's
         return False
     return first_heard > Result.DECLINED or not payment.attempt
-
-
-@kernel
-def _note(incident_weight: float, outlier_weight: float, heard: float) -> int:
-    """Packs how an outcome was taken into 32 bits, which come back if it is corrected.
-
-    Each weight has a byte, so that PLAIN_NOTE is 1 for both. The other two bytes hold the logarithm
-    of `heard`, the acquirer's weighted count of outcomes.
-    """
-    log_heard = min(1 + round(_LOG_STEPS * math.log1p(max(heard, 0.0))), 0xFFFF)
-    return log_heard << 16 | round(255 * outlier_weight) << 8 | round(255 * incident_weight)
-
-
-@kernel
-def _read_note(note: int) -> tuple[float, float, float]:
-    heard = math.expm1(((note >> 16) - 1) / _LOG_STEPS)
-    return (note & 0xFF) / 255, (note >> 8 & 0xFF) / 255, heard

@@ -15,7 +15,6 @@ from authroute.arrays.decaying_sums import GRAIN_S, Sums, decay_into
 from authroute.arrays.jit import kernel
 from authroute.arrays.table import (
     Table,
-    fetch_ahead,
     find_node,
     row_number,
     touch_cell,
@@ -49,8 +48,6 @@ _FEW_OTHERS = 0.04  # shares of all outcomes
 _NO_OTHERS = 0.02
 _PRIVATE_SCALE = 0.7
 _LEAST_SCALE = 0.005
-_AHEAD = 32  # payments whose rows are fetched together
-_USUAL_HOPS = 4
 
 _LEVEL = np.dtype(
     [
@@ -94,13 +91,6 @@ class Path(NamedTuple):
     cells: Array  # [level, arm], set only where the level has spans
 
 
-class Prefetch(NamedTuple):
-    """Room for the keys and rows of the next few payments. Only `look_ahead` uses it."""
-
-    keys: Array
-    rows: Array
-
-
 def new_path() -> Path:
     """Gives room for the longest path. `find_path` and `touch_path` give the part that is used."""
     return Path(
@@ -109,10 +99,6 @@ def new_path() -> Path:
         np.zeros(MAX_OPTIONS, np.uint64),
         np.zeros((MAX_LEVELS, MAX_OPTIONS), _CELL),
     )
-
-
-def new_prefetch() -> Prefetch:
-    return Prefetch(np.zeros(_AHEAD * 4, np.uint64), np.zeros(_AHEAD * 4, np.int64))
 
 
 @kernel
@@ -384,25 +370,3 @@ def arm_of(acquirers: Array, arms: int, acquirer: np.uint64) -> int:
     for arm in range(arms):  # with no early exit, which the CPU would mispredict
         place = arm if acquirers[arm] == acquirer else place
     return place
-
-
-@kernel
-def look_ahead(table: Table, payments: Array, start: int, prefetch: Prefetch) -> None:
-    """Loads the next payments' card levels into the CPU's cache. The others are there already."""
-    if start % _AHEAD or len(payments) == 1:
-        return
-    count = 0
-    for payment in payments[start : start + _AHEAD]:
-        key = np.uint64(ROOT_KEY)
-        values = (
-            payment.issuer_country,
-            payment.issuer,
-            np.uint64(payment.bin6),
-            np.uint64(payment.bin8),
-        )
-        for place, value in enumerate(values):
-            if value:
-                key = level_key(Kind.COUNTRY.value + place, key, value)
-                prefetch.keys[count] = key
-                count += place > 0
-    fetch_ahead(table, prefetch.keys[:count], prefetch.rows, _USUAL_HOPS)

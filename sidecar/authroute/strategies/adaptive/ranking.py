@@ -30,9 +30,7 @@ from authroute.strategies.adaptive.lookup import (
     find_path,
     gather,
     is_probe,
-    look_ahead,
     new_path,
-    new_prefetch,
     read_values,
     sums_of,
     trace,
@@ -41,6 +39,7 @@ from authroute.strategies.adaptive.posterior import (
     estimate,
     new_posterior,
 )
+from authroute.strategies.adaptive.prefetch import look_ahead, new_prefetch
 from authroute.strategies.adaptive.scratch import one_record
 from authroute.strategies.adaptive.terms import CHAINED_TERMS
 

@@ -8,8 +8,9 @@ each outcome takes it through two steps:
 
 Three severities are passing: two brownouts and an outage. A refusal lasts, as when an account is
 blocked or not set up. Each level also has a shared filter in its node row, for trouble at all
-acquirers at once, which is the issuer's or the merchant's and demotes nobody. While all is quiet,
-that one only follows the filter of the acquirer last used.
+acquirers at once, which is the issuer's or the merchant's and demotes nobody. An acquirer's own
+filter is conditional on there being none, so one acquirer's failures alone cannot keep the shared
+filter up. While all is quiet, that one only follows the filter of the acquirer last used.
 
 A filter judges an outcome against what the payment's other filters expect, so the blame settles on
 the scope that explains the failures best. Its clock is when payments were made, not reported.
@@ -89,9 +90,10 @@ _ARM_HEALTH = np.dtype(
 )
 _LEVEL_BELIEFS = np.dtype(
     [
+        ("rate_factor", "f8"),  # the share of the rate that this level's incidents leave
         ("is_monitored", "?"),  # the fields below are set only if so
         ("runs_shared", "?"),  # the shared filter runs, and does not just follow
-        ("own", *BY_SEVERITY),  # in trouble at the acquirer used
+        ("own", *BY_SEVERITY),  # in trouble at the acquirer used, unless all are
         ("shared", *BY_SEVERITY),  # in trouble at every acquirer, if that filter runs
     ],
     align=True,
@@ -210,6 +212,7 @@ def predict_filters(
         level = levels[index]
         belief = beliefs[index]
         cell = rows[level.used]
+        belief.rate_factor = 1.0
         belief.is_monitored = _is_monitored(levels, index) or total(cell.odds) > QUIET
         if not belief.is_monitored:
             continue
@@ -217,17 +220,24 @@ def predict_filters(
         passing = rarity * PASSING_SHARES[level.kind]
         refusing = rarity * REFUSED_SHARES[level.kind] * freshness
         predict_belief(belief.own, cell, time, 1.0, passing, refusing)
-        seen = levels[0 if level.kind == Kind.LATE else index].traffic
-        discount = seen / (seen + _SETTLING_OUTCOMES)
-        refused = belief.own[REFUSED]
-        incident_weight *= 1 - refused - discount * (total(belief.own) - refused)
-        rate_factor *= rate_factor_of(belief.own)
         node = rows[level.node]
         belief.runs_shared = passing > 0 and max(total(cell.odds), total(node.odds)) > QUIET
+        belief.shared[:] = 0
         if belief.runs_shared:
             predict_belief(belief.shared, node, time, 1.0, SHARED_ONSET * passing, 0.0)
-            incident_weight *= 1 - discount * total(belief.shared)
-            rate_factor *= rate_factor_of(belief.shared)
+            # Shared trouble that has just ended leaves the acquirer well.
+            kept = 1 / max((1 + total(node.odds)) * (1 - total(belief.shared)), 1.0)
+            for severity in range(REFUSED):
+                belief.own[severity] *= kept
+        seen = levels[0 if level.kind == Kind.LATE else index].traffic
+        discount = seen / (seen + _SETTLING_OUTCOMES)
+        shared = total(belief.shared)
+        refused = belief.own[REFUSED]
+        incident_weight *= 1 - refused - discount * (total(belief.own) - refused)
+        incident_weight *= 1 - discount * shared
+        own_loss = (1 - shared) * (1 - rate_factor_of(belief.own))
+        belief.rate_factor = rate_factor_of(belief.shared) - own_loss
+        rate_factor *= belief.rate_factor
     return incident_weight, rate_factor
 
 

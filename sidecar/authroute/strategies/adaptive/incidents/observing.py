@@ -17,7 +17,6 @@ from authroute.strategies.adaptive.features import LAST_BAND, Feature
 from authroute.strategies.adaptive.incidents.filters import (
     SHARED_ONSET,
     likelihood_ratio,
-    rate_factor_of,
     total,
     update_odds,
 )
@@ -33,7 +32,6 @@ _TIMEOUT_PATIENCE_S = 300.0
 _CORRECTION_S = 3000.0
 _SUSPECT = 0.3  # odds
 _LIKELY = 2.0
-_SETTLED = 0.8  # a belief
 _HIGHER_BANDS = 8
 _HIGHER_ODDS = 2.0
 
@@ -72,15 +70,11 @@ def update_filters(
         node = rows[level.node]
         heard = min(row.observed_at, now)
         late_s = 0.0 if level.kind == Kind.LATE else max(heard - made - usual_s, 0.0)
-        if belief.runs_shared:
-            others = rate_factor / rate_factor_of(belief.shared)
-            if total(belief.shared) > _SETTLED:  # only another acquirer's approvals end it
-                others /= rate_factor_of(belief.own)
-            _set_ratios(ratios, outcome, rate, others, unreached, late_s)
-            update_odds(node, belief.shared, ratios, max(min(node.observed_at, now), made))
-        others = rate_factor / rate_factor_of(belief.own)
-        _set_ratios(ratios, outcome, rate, others, unreached, late_s)
+        _set_ratios(ratios, outcome, rate, rate_factor / belief.rate_factor, unreached, late_s)
         update_odds(row, belief.own, ratios, max(heard, made))
+        if belief.runs_shared:
+            _allow_for_own(ratios, belief.own)
+            update_odds(node, belief.shared, ratios, max(min(node.observed_at, now), made))
         is_any_suspect |= total(row.odds) > _SUSPECT or row.support > 0
         if not belief.runs_shared:
             node.observed_at = row.observed_at
@@ -109,6 +103,16 @@ def _set_ratios(
         if outcome.note:  # the failure may have raised every filter, so none is excused now
             own /= likelihood_ratio(outcome.replaces, severity, rate, 1.0, unreached)
         ratios[severity] = own if power > 0.98 else own**power
+
+
+@kernel
+def _allow_for_own(ratios: Array, own: Array) -> None:
+    """With no shared trouble an acquirer may have its own, so ratio /= 1 + sum(b (ratio - 1))."""
+    expected = 1.0
+    for severity in range(len(SEVERITIES)):
+        expected += own[severity] * (ratios[severity] - 1)
+    for severity in range(len(SEVERITIES)):
+        ratios[severity] /= expected
 
 
 @kernel
