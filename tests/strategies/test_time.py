@@ -9,6 +9,7 @@ from tests.strategies.timed import DAY_S, FIELDS, Timed, bad_days, spells, stead
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.many_seeds
 @pytest.mark.parametrize(("declines_s", "approvals_s"), [(1200, 1), (1, 700), (3000, 200)])
 def test_a_late_kind_of_result_neither_misleads_it_nor_its_rates(declines_s, approvals_s):
     runs = []
@@ -20,6 +21,7 @@ def test_a_late_kind_of_result_neither_misleads_it_nor_its_rates(declines_s, app
     assert abs(np.mean([run.overstatement for run in runs])) < 1
 
 
+@pytest.mark.many_seeds
 def test_card_testing_at_one_merchant_does_not_hide_the_late_approvals_of_the_others():
     def attacked(payments):
         return np.where(has(payments, "merchant", "bully")[:, None], 0.01, steady(payments))
