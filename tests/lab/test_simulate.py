@@ -27,7 +27,7 @@ def simulate(*arguments, **options):
 
 @pytest.mark.slow
 def test_the_thesis_is_reproduced(tmp_path):
-    figures = simulate("thesis", "--runs", "1", "--html", tmp_path / "page.html")["strategies"]
+    figures = simulate("thesis", "--runs", "2", "--html", tmp_path / "page.html")["strategies"]
     assert {name: figures[name]["weighted_improvement"] for name in REBUILT} == pytest.approx(
         REBUILT, abs=0.15
     )
