@@ -1246,6 +1246,7 @@ class Incident(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     PLACE_ID_FIELD_NUMBER: _builtins.int
     acquirer: _builtins.str
+    """empty if every acquirer fails, so that the trouble is the issuer's"""
     scope: _builtins.str
     """all, issuer_country, attributes.three_ds, merchant+currency, ..."""
     where: _builtins.str
